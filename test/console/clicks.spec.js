@@ -1,10 +1,8 @@
 import { expect } from "@playwright/test";
-import { dialog, fill, openTable, press, tableClient, test } from "./page.js";
+import { button, dialog, fill, openTable, press, property, tableClient, test } from "./page.js";
 
 const keys = { partitionKey: "p", rowKey: "r" };
 const apply = "Apply my changes to theirs";
-const button = (within, name) => within.getByRole("button", { name, exact: true });
-const property = (page, name) => page.getByRole("group", { name, exact: true });
 
 /** Clicks whatever is at a control's place. With a count of 2, it is the second click of a double-click. */
 async function clickAt(control, clickCount) {

@@ -1,9 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "@playwright/test";
-import { clipboard, dialog, fill, look, openTable, press, rows, tableClient, test } from "./page.js";
+import { clipboard, dialog, fill, look, openTable, press, property, rows, tableClient, test } from "./page.js";
 
 const entities = (page) => rows(page, "Entities");
-const property = (page, name) => page.getByRole("group", { name, exact: true });
 
 async function runFilter(page, filter) {
   await fill(page, "Filter", filter);

@@ -18,11 +18,15 @@ export const test = base.extend({
   },
 });
 
-export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+export const button = (within, name) => within.getByRole("button", { name, exact: true });
+
+export const press = (within, name) => button(within, name).click();
 
 export const fill = (within, label, text) => within.getByLabel(label, { exact: true }).fill(text);
 
 export const dialog = (page, name) => page.getByRole("dialog", { name });
+
+export const property = (page, name) => page.getByRole("group", { name, exact: true });
 
 export const rows = (page, name) => page.getByRole("table", { name }).locator("tbody tr");
 
@@ -33,6 +37,12 @@ export const clipboard = (page) => page.evaluate(() => navigator.clipboard.readT
 /** Another client of the development account. */
 export const tableClient = (name) =>
   TableClient.fromConnectionString(process.env.CONNECTION, name, { allowInsecureConnection: true });
+
+export async function signIn(within, account, credential) {
+  await fill(within, "Account", account);
+  await fill(within, "Key or bearer token", credential);
+  await press(within, "Sign in");
+}
 
 export async function signInAsOperator(page) {
   await page.goto("");

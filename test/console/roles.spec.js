@@ -1,16 +1,10 @@
 import { expect } from "@playwright/test";
-import { dialog, fill, health, look, press, signInAsOperator, test } from "./page.js";
+import { dialog, fill, health, look, press, signIn, signInAsOperator, test } from "./page.js";
 
 const { READERS_KEY, WRITERS_TOKEN, TOKEN, EXPIRED_TOKEN } = process.env;
 
 // The node's certificate is the test's own.
 test.use({ ignoreHTTPSErrors: true });
-
-async function signIn(page, credential) {
-  await fill(page, "Account", "shop");
-  await fill(page, "Key or bearer token", credential);
-  await press(page, "Sign in");
-}
 
 async function createTable(page, name) {
   await press(page, "New table");
@@ -20,11 +14,11 @@ async function createTable(page, name) {
 
 test("a bearer token signs in to an account, but makes no SAS or connection string", async ({ page }) => {
   await page.goto("");
-  await signIn(page, EXPIRED_TOKEN);
+  await signIn(page, "shop", EXPIRED_TOKEN);
   await expect(page.getByRole("alert")).toContainText("has expired");
-  await signIn(page, TOKEN);
+  await signIn(page, "shop", TOKEN);
   await expect(page.getByRole("alert")).toContainText("has a role in an account of that name");
-  await signIn(page, WRITERS_TOKEN);
+  await signIn(page, "shop", WRITERS_TOKEN);
   await expect(page.getByRole("banner")).toContainText("shop · subject/ann · writer");
   await page.reload();
   await press(page, "Connection string");
@@ -50,8 +44,13 @@ test("a bearer token alone shows the cluster", async ({ page }) => {
 
 test("a reader's key sees its role, and is told what it lacks", async ({ page }) => {
   await page.goto("");
-  await signIn(page, READERS_KEY);
+  await signIn(page, "shop", READERS_KEY);
   await expect(page.getByRole("banner")).toContainText("shop · key/reports · reader");
+  await page.getByRole("link", { name: "Orders" }).click();
+  await press(page, "Settings");
+  await expect(dialog(page, "Settings")).toContainText("Entities never expire.");
+  await expect(dialog(page, "Settings").getByRole("button")).toHaveText(["Close"]);
+  await page.goBack();
   await createTable(page, "Mine");
   await expect(page.getByRole("alert")).toContainText("needs the role writer or owner, which key/reports does not have");
 });

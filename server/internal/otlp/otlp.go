@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +20,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"golang.org/x/time/rate"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"trestle/proto/tracing"
 )
@@ -96,9 +97,13 @@ func (s *settings) protocol() string {
 // newExporter makes no connection until there are spans.
 func (s *settings) newExporter() (sdktrace.SpanExporter, error) {
 	if s.grpc {
-		return otlptracegrpc.New(context.Background(), otlptracegrpc.WithEndpointURL(s.endpoint.String()))
+		transport := insecure.NewCredentials()
+		if s.tls != nil {
+			transport = credentials.NewTLS(s.tls)
+		}
+		return otlptracegrpc.New(context.Background(), otlptracegrpc.WithEndpointURL(s.endpoint.String()), otlptracegrpc.WithTLSCredentials(transport))
 	}
-	return otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(s.endpoint.String()))
+	return otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(s.endpoint.String()), otlptracehttp.WithTLSClientConfig(s.tls))
 }
 
 type countingProcessor struct {
@@ -145,10 +150,12 @@ func (e *exporter) complain(err error) {
 // quotedAnswer matches from where an exporter's error begins to quote the collector.
 var quotedAnswer = regexp.MustCompile(`(?s)(?::? \(?body: | desc = |(partial success): ).*`)
 
+// neverConnected matches gRPC's own words for a call that got no answer, where they come before any of the collector's.
+var neverConnected = regexp.MustCompile(`^[^=]*code = Unavailable desc = (?:connection error: |name resolver error|dns: |(?:read|write) tcp )`)
+
 // withoutAnswer leaves out what the collector said, which may repeat the headers that it has refused.
 func withoutAnswer(err error) string {
-	// These are gRPC's own words.
-	if strings.Contains(err.Error(), `code = Unavailable desc = connection error: desc = "transport: `) {
+	if neverConnected.MatchString(err.Error()) {
 		return err.Error()
 	}
 	return quotedAnswer.ReplaceAllString(err.Error(), "$1")

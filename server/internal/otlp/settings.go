@@ -2,7 +2,6 @@ package otlp
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/url"
 	"os"
@@ -19,7 +18,9 @@ import (
 type settings struct {
 	grpc     bool
 	endpoint *url.URL
-	sampler  sdktrace.Sampler
+	// tls is nil for an http endpoint.
+	tls     *tls.Config
+	sampler sdktrace.Sampler
 }
 
 // environment reads the variables. As the specification asks, an empty one is unset, and an unknown choice is ignored.
@@ -51,7 +52,10 @@ func (e *environment) read() (s *settings, err error) {
 	if s.endpoint, err = endpoint(s.grpc); err != nil {
 		return nil, err
 	}
-	for _, check := range []func() error{checkHeaders, checkCertificates, checkNumbers, e.checkResource} {
+	if s.tls, err = tlsConfig(s.endpoint); err != nil {
+		return nil, err
+	}
+	for _, check := range []func() error{checkHeaders, checkNumbers, e.checkResource} {
 		if err := check(); err != nil {
 			return nil, err
 		}
@@ -186,27 +190,6 @@ func (e *environment) checkResource() error {
 	}
 	if err := checkPairs(attributes, variable(attributes), func(key, _ string) bool { return key != "" }); err != nil {
 		e.ignored = append(e.ignored, err)
-	}
-	return nil
-}
-
-func checkCertificates() error {
-	if name, path := exporterVariable("CERTIFICATE"); path != "" {
-		roots, err := os.ReadFile(path)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		} else if !x509.NewCertPool().AppendCertsFromPEM(roots) {
-			return fmt.Errorf("%s: %s has no PEM certificate", name, path)
-		}
-	}
-	name, certificate := exporterVariable("CLIENT_CERTIFICATE")
-	keyName, key := exporterVariable("CLIENT_KEY")
-	if certificate == "" && key == "" {
-		return nil
-	}
-	// The error would quote a key that was given in place of its file's name.
-	if _, err := tls.LoadX509KeyPair(certificate, key); err != nil {
-		return fmt.Errorf("%s and %s must name readable PEM files, of a certificate and its key", name, keyName)
 	}
 	return nil
 }

@@ -66,6 +66,8 @@ type Config struct {
 	// NeedsPreparing has /readyz fail until MarkPrepared, though requests are served.
 	NeedsPreparing bool
 
+	// Untraced ignores the OTEL_ variables. In another program's process they are that program's, as is OpenTelemetry's global state.
+	Untraced bool
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.
 	Profiling bool
 

@@ -28,6 +28,9 @@ func (n *Node) storageMetrics() prometheus.Registerer {
 
 // startTracing comes early, so that the last spans are sent after all else has stopped.
 func (n *Node) startTracing() error {
+	if n.cfg.Untraced {
+		return nil
+	}
 	tracer, stop := otlp.Start(n.dir.Node(), n.metrics, n.cfg.Logger)
 	n.recorder.TraceWith(tracer)
 	n.onClose(func() error { stop(); return nil })

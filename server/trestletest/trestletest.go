@@ -6,7 +6,7 @@
 //	}
 //
 // The server is a real node in the test's process, as "trestle dev --in-memory --port 0" would run it.
-// It has the development account and no tables, listens only on loopback, and writes no file.
+// It has the development account and no tables, listens only on loopback, writes no file, and ignores the OTEL_ variables.
 package trestletest
 
 import (
@@ -56,7 +56,7 @@ func Run(ctx context.Context) (*Server, error) { return run(ctx, os.Stderr) }
 
 func run(ctx context.Context, warnings io.Writer) (*Server, error) {
 	s, log := new(Server), &closableWriter{to: warnings}
-	cfg := server.Config{Development: true, Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+	cfg := server.Config{Development: true, Untraced: true, Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}
 	release, err := server.OnFreePorts(1, "", func(port int) (err error) {
 		cfg.Port = port
 		s.node, err = servertest.Run(ctx, 1, cfg)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"runtime"
@@ -12,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"go.opentelemetry.io/otel"
 
 	"trestle/client"
 	"trestle/server"
@@ -64,6 +68,19 @@ func TestAServerLeavesNothingBehind(t *testing.T) {
 		return errors.New(stacks.String())
 	})
 	must.Equal(t, len(must.Get(os.ReadDir(files))), 0)
+}
+
+func TestAServerLeavesTheApplicationsTelemetryAlone(t *testing.T) {
+	collector := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("spans were sent") }))
+	defer collector.Close()
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+	handler := otel.GetErrorHandler()
+	s := trestletest.Start(t)
+	fill(t, s, 1)
+	must.OK(t, s.Close())
+	if otel.GetErrorHandler() != handler {
+		t.Error("the application's error handler was replaced")
+	}
 }
 
 func TestRunNeedsItsContextOnlyToStart(t *testing.T) {

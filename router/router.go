@@ -30,6 +30,9 @@ type Cluster = ranges.Cluster
 // ErrNotSent is in the chain of a Cluster's error if the request certainly never left this node.
 var ErrNotSent = ranges.ErrNotSent
 
+// ErrSuperseded is in the cause of a call's canceled context if another node has come to lead the range.
+var ErrSuperseded = ranges.ErrSuperseded
+
 // Config describes a router.
 type Config struct {
 	Cluster Cluster

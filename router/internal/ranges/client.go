@@ -16,6 +16,9 @@ import (
 // ErrNotSent is in the chain of a Cluster's error if the request certainly never left this node.
 var ErrNotSent = errors.New("not sent")
 
+// ErrSuperseded is in the cause of a call's canceled context if another node has come to lead the range.
+var ErrSuperseded = errors.New("superseded")
+
 // Cluster is the way to the nodes, its own included.
 type Cluster interface {
 	// Self returns this node's id.

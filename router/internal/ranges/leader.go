@@ -71,6 +71,7 @@ func (s *leaderSearch) untried(hint string) string {
 type supersededError string
 
 func (node supersededError) Error() string { return "node " + string(node) + " leads the range" }
+func (supersededError) Unwrap() error      { return ErrSuperseded }
 
 // try makes one call. With an error, it may still return a response that names the leader.
 func (c *Client) try(ctx context.Context, rt *route, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {

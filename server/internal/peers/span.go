@@ -11,6 +11,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/tracing"
+	"trestle/router"
 	"trestle/router/admission"
 )
 
@@ -70,8 +71,10 @@ func endSpan(ctx context.Context, span *tracing.Span, req *clusterpb.CallRequest
 		if resp.GetOutcome().GetConflict() {
 			result = "conflict"
 		}
+	case errors.Is(context.Cause(ctx), router.ErrSuperseded):
+		result = "superseded"
 	// A replica whose caller has gone says that it doesn't lead, which would mislead. A long poll ends in either way.
-	case errors.Is(ctx.Err(), context.Canceled), ctx.Err() != nil && req.GetAwaitChange() != nil:
+	case errors.Is(context.Cause(ctx), context.Canceled), ctx.Err() != nil && req.GetAwaitChange() != nil:
 		result = "canceled"
 	case ctx.Err() != nil:
 		result = "timed_out"

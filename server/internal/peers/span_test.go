@@ -12,8 +12,23 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/tracing"
+	"trestle/router"
 	"trestle/test/must"
 )
+
+func TestACallThatIsCutShortSaysWhy(t *testing.T) {
+	for want, cause := range map[string]error{"superseded": router.ErrSuperseded, "timed_out": context.DeadlineExceeded, "canceled": nil} {
+		ended := tracetest.NewSpanRecorder()
+		tracer := tracing.NewTracer(sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithSpanProcessor(ended)))
+		ctx, cancel := context.WithCancelCause(tracer.Serve("request", tracing.Headers{}, tracing.Limit{Steps: 1}).Context(t.Context()))
+		cancel(cause)
+		_, _ = TraceCall(ctx, "a", false, new(clusterpb.CallRequest), func(context.Context, *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+			return nil, ctx.Err()
+		})
+		result, _ := new(attribute.NewSet(ended.Ended()[0].Attributes()...)).Value("trestle.result")
+		must.Equal(t, result.AsString(), want)
+	}
+}
 
 func TestEachTryOfACallHasItsOwnSpanAndResult(t *testing.T) {
 	ended := tracetest.NewSpanRecorder()

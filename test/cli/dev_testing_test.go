@@ -99,6 +99,21 @@ func TestDevSeedsEachTableOnce(t *testing.T) {
 	must.Contain(t, dev.Log(), "Orders.csv has changed since it was seeded", "has the table Mine already", "Left alone 3 tables")
 }
 
+func TestDevSaysHowToGetItsDeletedAccountBack(t *testing.T) {
+	t.Parallel()
+	const warning = "has been deleted"
+	data := []string{"--data", t.TempDir()}
+	dev := startReadyDev(t, data...)
+	harness.NewShell(t).Run("account", "delete", tablepb.DevAccount, "--yes", "--join", dev.Nodes[0].Address)
+	dev.StopCleanly()
+	dev = startReadyDev(t, data...)
+	advice := dev.WaitForLog(warning + `.* start with (.*)\n`)[1]
+	dev.StopCleanly()
+	dev = startReadyDev(t, append(data, strings.Fields(advice)...)...)
+	must.Equal(t, contents(t, dev.ConnectionString), "")
+	must.Equal(t, strings.Contains(dev.Log(), warning), false)
+}
+
 func TestDevIsNotReadyUntilItsSeedIsWhole(t *testing.T) {
 	t.Parallel()
 	var rows strings.Builder

@@ -10,9 +10,13 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/tablepb"
+	"trestle/server"
 	"trestle/server/internal/operator"
 )
 
@@ -99,6 +103,17 @@ func (c *cluster) addAccounts(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// lacksDevAccount is false if it can't tell.
+func (c *cluster) lacksDevAccount(ctx context.Context) bool {
+	conn, err := server.Dial(c.secrets, c.record.Nodes[0])
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_, err = clusterpb.NewAdminServiceClient(conn).GetAccount(ctx, &clusterpb.GetAccountRequest{Name: tablepb.DevAccount, WithoutKeys: true})
+	return status.Code(err) == codes.NotFound
 }
 
 // setKeys gives an account from an earlier run the keys that are asked for now.

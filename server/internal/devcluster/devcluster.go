@@ -224,7 +224,8 @@ func (c *cluster) serve(ctx context.Context, nodes nodeControls) error {
 		defer remove()
 	}
 	err := nodes.initialize(c.genesis())
-	if errors.Is(err, server.ErrAlreadyInitialized) {
+	hasRunBefore := errors.Is(err, server.ErrAlreadyInitialized)
+	if hasRunBefore {
 		err = nil
 		if c.Ranges != 0 {
 			c.notify("--ranges applies only to a new data directory, and this one keeps the ranges that it has.")
@@ -238,6 +239,11 @@ func (c *cluster) serve(ctx context.Context, nodes nodeControls) error {
 	}
 	if err == nil && len(c.Accounts) > 0 {
 		err = c.addAccounts(ctx)
+	}
+	if err == nil && hasRunBefore && c.lacksDevAccount(ctx) {
+		// It is not made unasked, since the user may have meant to shut out its published key.
+		c.notify("Warning: %s has been deleted, so the connection strings that are printed for it won't work. "+
+			"To make it anew, start with --account %[1]s:%s", tablepb.DevAccount, tablepb.DevKey)
 	}
 	if err == nil && c.Prepare != nil {
 		err = c.Prepare(c.running())

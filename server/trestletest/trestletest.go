@@ -10,6 +10,7 @@
 package trestletest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -55,6 +56,9 @@ func Start(t testing.TB) *Server {
 func Run(ctx context.Context) (*Server, error) { return run(ctx, os.Stderr) }
 
 func run(ctx context.Context, warnings io.Writer) (*Server, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	s, log := new(Server), &closableWriter{to: warnings}
 	cfg := server.Config{Development: true, Untraced: true, Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))}
 	release, err := server.OnFreePorts(1, "", func(port int) (err error) {
@@ -63,7 +67,7 @@ func run(ctx context.Context, warnings io.Writer) (*Server, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err) // The node would blame its replicas.
 	}
 	s.close = sync.OnceValue(func() (err error) {
 		defer release()

@@ -89,6 +89,7 @@ func TestRunNeedsItsContextOnlyToStart(t *testing.T) {
 	s := must.Get(trestletest.Run(ctx))
 	cancel()
 	must.OK(t, errors.Join(s.Client.CreateTable(t.Context(), "orders"), s.Close(), s.Close()))
+	must.Equal(t, errors.Is(must.ErrorOf(trestletest.Run(ctx)), context.Canceled), true)
 }
 
 // fill makes the table "orders", whose RowKeys it returns in order. N falls as they rise.

@@ -3,6 +3,8 @@
 package kubernetes
 
 import (
+	"crypto/tls"
+	"encoding/json"
 	"regexp"
 	"strings"
 
@@ -17,6 +19,8 @@ func testDomain(r release, written *ledger.Ledger) {
 	byPath, config := r.followNotes()
 	refused(r.t, r.tryUpgrade("--set=domain=tables.example.com"), "delete secret trestle-tls")
 	r.script(manual(r.t, "Accounts in host names"))
+	r.checkIngressCertificate()
+	refused(r.t, r.tryUpgrade("--set=domain=tables.example.co"), "does not cover *.tables.example.co:")
 
 	endpoint := regexp.MustCompile(`TableEndpoint=\S+`)
 	_, advice, _ := strings.Cut(r.run("helm", "get", "notes", "trestle"), "Point *.tables.example.com at the Ingress")
@@ -28,5 +32,25 @@ func testDomain(r release, written *ledger.Ledger) {
 		eventually(r.t, "the new pod to be reached", func() error { return must.ErrorOf(rest.ListTables(r.t.Context(), client.TableQuery{})) })
 		written.MustWrite(rest, 1)
 		written.Verify(rest)
+	}
+
+	r.run("kubectl", "delete", "secret", "trestle-tls")
+	r.upgrade("--set=ingress.host=paths.example.com")
+	r.checkIngressCertificate()
+}
+
+// checkIngressCertificate checks that a controller that ends TLS would have a certificate for each of the hosts.
+func (r release) checkIngressCertificate() {
+	r.t.Helper()
+	var wanted struct {
+		Hosts      []string
+		SecretName string
+	}
+	must.OK(r.t, json.Unmarshal([]byte(r.run("kubectl", "get", "ingress", "trestle", "--output=jsonpath={.spec.tls[0]}")), &wanted))
+	files := r.secrets()[wanted.SecretName].Data
+	pair, err := tls.X509KeyPair(files["tls.crt"], files["tls.key"])
+	must.OK(r.t, err)
+	for _, host := range wanted.Hosts {
+		must.OK(r.t, pair.Leaf.VerifyHostname(strings.Replace(host, "*", "shop", 1)))
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"trestle/client"
@@ -70,6 +71,7 @@ func testSecured(c *cluster) {
 		name string
 		run  func()
 	}{
+		{"a pod's user and root", s.checkConfinement},
 		{"encryption", s.checkEncryption},
 		{"bearer tokens", s.useTokens},
 		{"a backup with an operator's credential", s.backUpAsOperator},
@@ -112,6 +114,19 @@ func (r release) onVolume(claim string, marks map[string][]byte) []string {
 		return err
 	}))
 	return slices.Sorted(maps.Keys(found))
+}
+
+// checkConfinement tests the stand-in for the runtime, without which the other steps would pass whatever the chart mounted.
+func (s *secured) checkConfinement() {
+	owner := must.Get(os.Stat(filepath.Join(s.volumeOf("data-trestle-0"), "node"))).Sys().(*syscall.Stat_t)
+	must.Equal(s.t, []uint32{owner.Uid, owner.Gid}, []uint32{1000680000, 1000690000})
+	// The image's /tmp is open to every user, and a storage pod mounts nothing there.
+	printed, _ := s.latest("trestle-0").box.Load().command(s.exportTo("/tmp/orders.csv")...).CombinedOutput() // The output has the error.
+	must.Contain(s.t, string(printed), "read-only file system")
+}
+
+func (s *secured) exportTo(file string) []string {
+	return []string{"export", "Orders", file, "--format=csv", "--tls-ca=/etc/trestle/tls/ca.crt", "--connection-string=" + s.load.connectionString}
 }
 
 func (s *secured) checkEncryption() {
@@ -202,7 +217,7 @@ func (s *secured) export() {
 		if status, csv := s.post(p, 10006, "/api/accounts/shop/export", session.Token, object{"table": "Orders", "format": "csv"}); status != http.StatusOK || !strings.Contains(csv, "Serial") {
 			s.t.Errorf("the console of %s answers %d: %s", p.Metadata.Name, status, csv)
 		}
-		must.Contain(s.t, s.exec(p.Metadata.Name, "export", "Orders", "-", "--format=csv", "--tls-ca=/etc/trestle/tls/ca.crt", "--connection-string="+s.load.connectionString), "Serial")
+		must.Contain(s.t, s.exec(p.Metadata.Name, s.exportTo("-")...), "Serial")
 	}
 }
 
@@ -210,6 +225,7 @@ func (s *secured) loseMajority() {
 	s.loseVolume("trestle-0")
 	s.loseVolume("trestle-1")
 	must.Contain(s.t, s.exec("trestle-2", "cluster", "status"), "trestle recover")
+	refused(s.t, s.tryUpgrade("--no-hooks", "--set=stopped=true,recover.from={2,7}"), "no claim data-trestle-7")
 	must.Contain(s.t, s.follow(manual(s.t, "A lost majority")), "Made cluster")
 	s.awaitHolders(3)
 	// A deleted claim lasts until its pod stops.

@@ -48,6 +48,12 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"oidc.issuer=https://id.example.com,oidc.audiences={a},tls.enabled=false": "tls.enabled or trustedProxies",
 
 		"domain=*.example.com":                                                    "domain",
+		"domain=tables..example.com":                                              "domain",
+		"domain=192.0.2.7":                                                        "domain",
+		"domain=" + strings.Repeat("a.", 62) + "bc":                               "domain",
+		"ingress.enabled=true,ingress.host=tables.-example.com":                   "host",
+		"domain=default.svc.cluster.local":                                        "trestle.default.svc.cluster.local would be taken for an account",
+		"domain=example.com,tls.extraNames={tables.example.com}":                  "taken for an account",
 		"domain=example.com,accountServices={shop}":                               "not both",
 		"domain=example.com,ingress.enabled=true,ingress.host=tables.example.com": "taken for an account",
 		"accountServices={1shop}":                                                 "accountServices",
@@ -84,6 +90,8 @@ func testOptions(c *cluster) {
 	}{
 		{nil, []string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "hook: pre-rollback"}, []string{"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "kind: CronJob", "encryption"}},
 		{[]string{"--is-upgrade"}, []string{"hook: pre-upgrade,pre-rollback"}, []string{"--if-needed", "account-key"}},
+		{[]string{"--set=domain=example.com,tls.extraNames={*.example.com},ingress.enabled=true,ingress.host=example.com"}, []string{"--domain=example.com"}, nil},
+		{[]string{"--set=image.tag=1.0@sha256:" + strings.Repeat("a", 64)}, []string{`"trestle:1.0@sha256:a`}, nil},
 		{[]string{"--set=nodes=1,init.replicas=1,tls.extraNames={*.example.com,192.0.2.7}"}, []string{"--replicas=1"}, []string{"trestle-1"}},
 		{
 			[]string{"--set=" + scheduled + "backup.s3.ca.existingSecret=own-roots"},

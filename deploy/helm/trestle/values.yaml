@@ -2,7 +2,7 @@
 
 image:
   repository: trestle
-  tag: "" # The chart's appVersion.
+  tag: "" # The chart's appVersion. To pin a digest, write TAG@sha256:DIGEST.
   pullPolicy: IfNotPresent
   pullSecrets: [] # Names of Secrets.
 
@@ -63,14 +63,16 @@ service:
   annotations: {}
 
 # Either of these lets a host name the account, as .NET's SDK needs.
-domain: "" # ACCOUNT.DOMAIN, in your own DNS.
-accountServices: [] # Accounts that get a Service of their name, and so ACCOUNT.NAMESPACE.svc.
+domain: "" # ACCOUNT.DOMAIN, in your own DNS. At most 125 characters.
+# Accounts that get a Service of their name, and so ACCOUNT.NAMESPACE.svc.
+# One that is named as the release keeps the storage pods' Service, even with routers.
+accountServices: []
 
 ingress:
   enabled: false
   className: ""
   host: "" # For HOST/ACCOUNT addresses. With a domain, the Ingress also has *.DOMAIN.
-  tlsSecret: "" # It must cover those names.
+  tlsSecret: "" # It must cover those names. With none, the controller shows its default certificate.
   annotations: {}
 
 link:

@@ -30,8 +30,15 @@
 {{- fail "a node has one domain: give domain or accountServices, not both" -}}
 {{- else if .Values.accountServices -}}
 {{ .Release.Namespace }}.svc
-{{- else -}}
-{{ .Values.domain | default "" }}
+{{- else if .Values.domain -}}
+{{- $hosts := append .Values.tls.extraNames (printf "%s.%s.svc.%s" (include "trestle.frontService" .) .Release.Namespace .Values.clusterDomain) -}}
+{{- if .Values.ingress.enabled }}{{ $hosts = append $hosts (.Values.ingress.host | default "") }}{{ end -}}
+{{- range $hosts -}}
+{{- if and (not (hasPrefix "*" .)) (eq $.Values.domain (splitList "." . | rest | join ".")) -}}
+{{- fail (printf "%s would be taken for an account of the domain %s, and no longer serve HOST/ACCOUNT addresses: change one of the two" . $.Values.domain) -}}
+{{- end -}}
+{{- end -}}
+{{ .Values.domain }}
 {{- end -}}
 {{- end }}
 

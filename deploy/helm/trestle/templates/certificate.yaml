@@ -3,9 +3,9 @@
 {{- $domain := include "trestle.domain" . }}
 {{- if and .Values.tls.enabled (not .Values.tls.existingSecret) }}
 {{- with lookup "v1" "Secret" $namespace (include "trestle.tlsSecret" .) }}
-{{- /* Templates can't parse a certificate, but its names are plain text in the DER. */}}
+{{- /* Templates can't parse a certificate, but its names are plain text in the DER, each after a byte with its length. */}}
 {{- $der := regexFind "(?m)^[^-]+" (get .data "tls.crt" | b64dec) | nospace | b64dec }}
-{{- if and $domain (not (contains (print "*." $domain) $der)) }}
+{{- if and $domain (not (contains (printf "%c*.%s" (add 2 (len $domain)) $domain) $der)) }}
 {{- fail (printf "the certificate does not cover *.%s: run 'kubectl --namespace %s delete secret %s', and this command again, for one from the same authority" $domain $namespace .metadata.name) }}
 {{- end }}
 {{- else }}
@@ -27,10 +27,11 @@
 {{- $names = concat $names (list . (print . "." $namespace) (print . "." $namespace ".svc") (print . "." $namespace ".svc." $.Values.clusterDomain)) }}
 {{- end }}
 {{- with $domain }}{{ $names = concat $names (list . (print "*." .)) }}{{ end }}
+{{- with and .Values.ingress.enabled .Values.ingress.host }}{{ $names = append $names . }}{{ end }}
 {{- range .Values.tls.extraNames }}
 {{- if regexMatch "^[0-9.]+$" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names . }}{{ end }}
 {{- end }}
-{{- $certificate := genSignedCert $name $addresses $names $days $ca }}
+{{- $certificate := genSignedCert $name $addresses (uniq $names) $days $ca }}
 {{- include "trestle.generatedSecret" (list . "-tls" "kubernetes.io/tls" (dict "tls.crt" $certificate.Cert "tls.key" $certificate.Key "ca.crt" $ca.Cert)) }}
 {{- end }}
 {{- end }}

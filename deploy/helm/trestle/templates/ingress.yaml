@@ -1,12 +1,7 @@
 {{- if .Values.ingress.enabled }}
 {{- $hosts := list }}
 {{- with .Values.ingress.host }}{{ $hosts = append $hosts . }}{{ end }}
-{{- with .Values.domain }}
-{{- if eq . (splitList "." ($.Values.ingress.host | default "") | rest | join ".") }}
-{{- fail (printf "ingress.host would be taken for an account of the domain: use %s itself, or leave it out" .) }}
-{{- end }}
-{{- $hosts = append $hosts (print "*." .) }}
-{{- end }}
+{{- with .Values.domain }}{{ $hosts = append $hosts (print "*." .) }}{{ end }}
 {{- if not $hosts }}{{ fail "ingress.enabled needs ingress.host or domain" }}{{ end }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress

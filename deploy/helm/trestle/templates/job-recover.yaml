@@ -8,7 +8,12 @@
 {{- fail (printf "recover.to is %d, but the last pod is %d" $to (sub .Values.nodes 1)) }}
 {{- end }}
 {{- $args := list "recover" "--yes" (printf "--to=/volumes/%d/node" $to) }}
+{{- /* Without a cluster to ask, as in "helm template", every lookup is empty. */}}
+{{- $live := lookup "apps/v1" "StatefulSet" .Release.Namespace (include "trestle.name" .) }}
 {{- range .Values.recover.from }}
+{{- if and $live (not (lookup "v1" "PersistentVolumeClaim" $.Release.Namespace (print $claim (int .)))) }}
+{{- fail (printf "recover.from has pod %d, but there is no claim %s%d" (int .) $claim (int .)) }}
+{{- end }}
 {{- if eq (int .) $to }}{{ fail (printf "pod %d is a survivor: set recover.to to a pod whose volume is lost" $to) }}{{ end }}
 {{- $args = append $args (printf "--data=/volumes/%d/node" (int .)) }}
 {{- end }}

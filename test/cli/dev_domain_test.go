@@ -69,7 +69,8 @@ func TestDevFindsTheAccountInAnyFormOfAddress(t *testing.T) {
 	} {
 		request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+dev.Address(0)+test.path+"?$format=application/json&"+signed, nil))
 		request.Host = test.host
-		response := must.Get(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		must.OK(t, err)
 		if must.OK(t, response.Body.Close()); response.StatusCode != test.want {
 			t.Errorf("%s%s answers %d, want %d", test.host, test.path, response.StatusCode, test.want)
 		}

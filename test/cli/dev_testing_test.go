@@ -189,7 +189,8 @@ func TestDevClusterOnFreePortsHasFaultsOnEveryNode(t *testing.T) {
 		must.OK(t, at.Ready())
 		must.Contain(t, fmt.Sprint(must.ErrorOf(harness.Client(t, at).Table("Orders").Get(t.Context(), "p", "a"))), "injected for testing")
 	}
-	console := must.Get(http.Post(dev.Console+"api/accounts/devstoreaccount1/tables", "application/json", strings.NewReader("{}")))
+	console, err := http.Post(dev.Console+"api/accounts/devstoreaccount1/tables", "application/json", strings.NewReader("{}"))
+	must.OK(t, err)
 	defer console.Body.Close()
 	must.Contain(t, string(must.Get(io.ReadAll(console.Body))), `"Orders"`)
 	dev.StopCleanly()

@@ -106,7 +106,8 @@ func TestABodyThatIsHeldBackDoesNotOutlastItsCredential(t *testing.T) {
 	body := revoking{strings.NewReader(`{"account":"shop","name":"late","role":"owner"}`), sync.OnceFunc(func() { b.changeOperator(&clusterpb.Principal{Name: "ann"}, true) })}
 	req := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+b.node.Address(server.AdminPortOffset)+"/api/create-key", body))
 	req.Header = b.header
-	resp := must.Get((&http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute}}).Do(req))
+	resp, err := (&http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute}}).Do(req)
+	must.OK(t, err)
 	defer resp.Body.Close()
 	must.Equal(t, resp.StatusCode, http.StatusUnauthorized)
 }

@@ -238,7 +238,7 @@ func TestStrangersNeitherFloodTheIssuerNorKeepANewKeyOut(t *testing.T) {
 }
 
 func TestATokenWhoseKeyMayBeNewIsToldToTryAgain(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world, key jose.JSONWebKey) {
+	inWorld(t, func(_ *testing.T, w *world, key jose.JSONWebKey) {
 		const mayBeNew = "Try again"
 		issued := func(ago time.Duration) claims { return claims{"iat": time.Now().Add(-ago).Unix()} }
 		w.pass(time.Minute)

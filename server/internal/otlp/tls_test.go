@@ -81,7 +81,9 @@ func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
 	s := must.Get(new(environment).read())
 	writeIdentity(t, "node", 3002)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: s.tls, DisableKeepAlives: true}}
-	must.OK(t, must.Get(client.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, c.URL, nil)))).Body.Close())
+	response, err := client.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, c.URL, nil)))
+	must.OK(t, err)
+	must.OK(t, response.Body.Close())
 	must.Equal(t, c.year.Load(), 3002)
 }
 

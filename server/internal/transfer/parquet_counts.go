@@ -67,6 +67,8 @@ func checkThrift(from io.Reader) error {
 	return skipThrift(new(thrift.CompactProtocol).NewReader(from), thrift.STRUCT, 0)
 }
 
+const plainDictionary = format.PlainDictionary //nolint:staticcheck // Many writers still use it.
+
 // checkEncoded finds that data has no more than so many values. It returns their length, if data only lists that.
 func checkEncoded(encoding format.Encoding, data []byte, values int64) (length int64, err error) {
 	switch {
@@ -74,7 +76,7 @@ func checkEncoded(encoding format.Encoding, data []byte, values int64) (length i
 	case encoding == format.RLE:
 		runs, _ := cutPrefixed(data)
 		err = checkRuns(runs, 1, values)
-	case encoding == format.RLEDictionary, encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary, encoding == plainDictionary:
 		err = checkRuns(data[1:], uint64(data[0]), values)
 	case encoding == format.DeltaBinaryPacked:
 		_, err = skipDeltas(data, values)

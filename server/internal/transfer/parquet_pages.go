@@ -153,7 +153,7 @@ func contentsOf(header *format.PageHeader) (values int64, _ format.Encoding) {
 	switch header.Type {
 	case format.DictionaryPage:
 		page := header.DictionaryPageHeader.V
-		if page.Encoding == format.PlainDictionary {
+		if page.Encoding == plainDictionary {
 			page.Encoding = format.Plain
 		}
 		return int64(page.NumValues), page.Encoding

@@ -51,11 +51,27 @@ func AppendShape(dst []byte, text string, limit int) (_ []byte, scanned bool) {
 // It fails for a shape that compares a condition with true or false, since that no longer says which.
 func ParseShape(shape string, rules entity.Rules) (*Filter, error) {
 	var text strings.Builder
-	for i, part := range strings.Split(shape, "?") {
+	parts := strings.Split(shape, "?")
+	for i, part := range parts {
 		if i > 0 {
-			fmt.Fprintf(&text, "'%05d'", i)
+			fmt.Fprintf(&text, "'%c%05d'", rankBetween(parts[i-1], part), i)
 		}
 		text.WriteString(part)
 	}
 	return ParseFor(text.String(), rules)
+}
+
+// rankBetween begins a constant's string. Lower bounds are low and upper bounds high, so that no range comes out empty.
+func rankBetween(before, after string) rune {
+	beside := func(onLeft, onRight string) bool {
+		return strings.HasSuffix(before, " "+onLeft+" ") || strings.HasPrefix(after, " "+onRight+" ")
+	}
+	switch {
+	case beside("gt", "lt") || beside("ge", "le"):
+		return 'a'
+	case beside("lt", "gt") || beside("le", "ge"):
+		return 'z'
+	default:
+		return 'm'
+	}
 }

@@ -131,7 +131,10 @@ func advise(table *clusterpb.Table, q *usageView) (advice string, commands []str
 	}
 	rules := entity.RulesOf(table.Layout)
 	match, err := filter.ParseShape(q.Filter, rules)
-	if err != nil {
+	wasteful := q.RowsRead > wastefulReads*max(q.RowsReturned, q.Requests)
+	if err != nil && !wasteful && q.OrderBy == "" {
+		return "", nil
+	} else if err != nil {
 		return "Unknown: this shape can't be planned without the rest of its filter.", nil
 	}
 	onePartition := match.Bounds().OnePartition()
@@ -144,7 +147,7 @@ func advise(table *clusterpb.Table, q *usageView) (advice string, commands []str
 		property = ""
 	}
 	plan := match.Advise(rules, table.Settings.GetIndexes(), property)
-	lacksOrder, wasteful := property != "" && len(plan.Has) == 0, q.RowsRead > wastefulReads*max(q.RowsReturned, q.Requests)
+	lacksOrder := property != "" && len(plan.Has) == 0
 	switch {
 	case len(plan.Wants) > 0 && lacksOrder:
 		advice = "This order needs an index:"

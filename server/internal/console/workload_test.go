@@ -43,9 +43,13 @@ func TestAnIndexIsAdvisedOnlyWhereItWouldHelp(t *testing.T) {
 		{usageView{Filter: "Größe gt ? and Status eq ?", RowsRead: 100}, []string{"The planner would use this where few entities match:", "trestle index create Orders 'Status,Größe'"}},
 		{usageView{OrderBy: "Total desc"}, []string{"This order needs an index:", "trestle index create Orders Total"}},
 		{usageView{Filter: "PartitionKey eq ?", OrderBy: "RowKey desc"}, []string{""}},
+		{usageView{Filter: "PartitionKey eq ? and RowKey lt ? and RowKey ge ?", OrderBy: "RowKey desc"}, []string{""}},
+		{usageView{Filter: "PartitionKey eq ? and ? gt RowKey and ? le RowKey", OrderBy: "RowKey desc"}, []string{""}},
+		{usageView{Filter: "PartitionKey eq ? and RowKey gt ? and startswith(RowKey, ?)", OrderBy: "RowKey desc"}, []string{""}},
 		{usageView{Filter: "Status eq ?", RowsRead: 100}, []string{"It has the index on Status."}},
 		{usageView{Filter: "Name ne ?", RowsRead: 100}, []string{"No index would narrow it."}},
 		{usageView{Filter: "Name eq ?", RowsRead: 100, Past: true}, []string{"No index serves a table's past."}},
+		{usageView{Filter: "Name eq ? or Na…"}, []string{""}},
 		{usageView{Filter: "Name eq ? or Na…", RowsRead: 100}, []string{"Unknown: this shape can't be planned without the rest of its filter."}},
 	} {
 		advice, commands := advise(table, &c.query)

@@ -116,8 +116,10 @@ func span(d time.Duration) string {
 	}
 }
 
+func utc(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
+
 func dated(t time.Time) string {
-	return fmt.Sprintf("%s, %s ago", t.UTC().Format(time.RFC3339), span(time.Since(t)))
+	return fmt.Sprintf("%s, %s ago", utc(t), span(time.Since(t)))
 }
 
 func lastBackup(catalog *registry.Registry) finding {
@@ -132,11 +134,11 @@ func lastBackup(catalog *registry.Registry) finding {
 	case ticks == 0:
 		return finding{subject, warning, "none", `No backup has been recorded. "trestle backup" takes one.`}
 	case age < -time.Minute:
-		return finding{subject, unknown, "unknown", "Its moment, " + moment.Format(time.RFC3339) + ", is in the future, so a clock is or was wrong."}
+		return finding{subject, unknown, "unknown", "Its moment, " + utc(moment) + ", is in the future, so a clock is or was wrong."}
 	case age > backupOldAfter:
-		return finding{subject, warning, "old", "It is of " + dated(moment) + "."}
+		return finding{subject, warning, "old", "It has the data as of " + dated(moment) + "."}
 	default:
-		return finding{subject, fine, "recent", "It is of " + dated(moment) + "."}
+		return finding{subject, fine, "recent", "It has the data as of " + dated(moment) + "."}
 	}
 }
 
@@ -154,7 +156,7 @@ func followers(catalog *registry.Registry, pins []*clusterpb.Lease, known bool) 
 		f := finding{subject, fine, "following", "It has the changes up to " + dated(stored) + "."}
 		if time.Since(stored) > followerBehindAfter {
 			f.Level, f.State = warning, "behind or stopped"
-			f.Detail += " Unless it is heard from, the later ones are dropped by " + entity.Ticks(pin.Lapses).Time().Format(time.RFC3339) + "."
+			f.Detail += " Unless it is heard from, the later ones are dropped by " + utc(entity.Ticks(pin.Lapses).Time()) + "."
 		}
 		found = append(found, f)
 	}
@@ -263,33 +265,29 @@ func firstIDs(ids []uint64) string {
 	return strings.Join(named, ", ")
 }
 
-// consumers lists those that are behind, and then counts the rest.
+// consumers lists those that the history has left behind, then those that only lag, and then counts the rest.
 func consumers(tables []*clusterpb.Table) (found []finding) {
 	all := monitor.ConsumersByLag(tables)
 	if len(all) == 0 {
 		return []finding{{"Consumers", unused, "none", "No table's feed has a named consumer."}}
 	}
-	behind, current := 0, 0
+	var lost, behind []finding
 	for _, of := range all {
 		lag, kept := router.ConsumerLag(of.Consumer), time.Duration(of.Table.Settings.GetHistory())*entity.Tick
 		f := finding{fmt.Sprintf("%s/%s/%s", of.Table.Account, of.Table.Name, of.Name), warning, "behind", "It has read up to " + dated(entity.Ticks(of.Time).Time()) + "."}
 		switch {
-		case kept == 0:
-			f.Level, f.State, f.Detail = danger, "no history", f.Detail+" The table no longer keeps its changes."
 		case lag > kept:
 			f.Level, f.State, f.Detail = danger, "past the history", fmt.Sprintf("%s The table keeps changes for only %s.", f.Detail, span(kept))
+			lost = append(lost, f)
 		case lag > consumerBehindAfter:
 			f.Detail += fmt.Sprintf(" The table keeps changes for %s.", span(kept))
-		default:
-			current++
-			continue
-		}
-		if behind++; behind <= shownConsumers {
-			found = append(found, f)
+			behind = append(behind, f)
 		}
 	}
-	if behind > shownConsumers {
-		found = append(found, finding{human.Count(behind-shownConsumers, "more consumer"), warning, "behind", "None is further behind than those above."})
+	found = slices.Concat(lost, behind)
+	current := len(all) - len(found)
+	if more := len(found) - shownConsumers; more > 0 {
+		found = append(found[:shownConsumers], finding{human.Count(more, "more consumer"), found[shownConsumers].Level, "behind", fmt.Sprintf("Only the first %d are listed.", shownConsumers)})
 	}
 	if current > 0 {
 		found = append(found, finding{human.Count(current, "consumer"), fine, "up to date", fmt.Sprintf("The lag is at most %s.", span(consumerBehindAfter))})

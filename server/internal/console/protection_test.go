@@ -43,17 +43,17 @@ func TestBackupsAndFollowers(t *testing.T) {
 			lastBackup(catalogOf(version, ago(time.Hour))), lastBackup(catalogOf(version, ago(37*time.Hour))), lastBackup(catalogOf(version, 0)),
 			lastBackup(catalogOf(version, ago(-time.Hour))), lastBackup(catalogOf(clusterpb.ThirdVersion, 0)),
 		},
-			"Last backup | fine | recent | It is of 1999-12-31T23:00:00Z, 1h ago.",
-			"Last backup | warning | old | It is of 1999-12-30T11:00:00Z, 37h ago.",
+			"Last backup | fine | recent | It has the data as of 1999-12-31 23:00:00 UTC, 1h ago.",
+			"Last backup | warning | old | It has the data as of 1999-12-30 11:00:00 UTC, 37h ago.",
 			`Last backup | warning | none | No backup has been recorded. "trestle backup" takes one.`,
-			"Last backup | unknown | unknown | Its moment, 2000-01-01T01:00:00Z, is in the future, so a clock is or was wrong.",
+			"Last backup | unknown | unknown | Its moment, 2000-01-01 01:00:00 UTC, is in the future, so a clock is or was wrong.",
 			`Last backup | unknown | unknown | The cluster records backups only after "trestle cluster upgrade".`)
 
 		catalog := catalogOf(version, 0, (&clusterpb.Link{Id: "l", Pin: 1}).Record(), (&clusterpb.Site{Handback: &clusterpb.Site_Handback{Pin: 2}}).Record())
 		pins := []*clusterpb.Lease{{Id: 1}, {Id: 2}, {Id: 3, Since: ago(time.Hour), Lapses: ago(-5 * time.Hour)}, {Id: 4, Since: ago(20 * time.Second)}}
 		expect(t, followers(catalog, pins, true),
-			"Continuous backup | warning | behind or stopped | It has the changes up to 1999-12-31T23:00:00Z, 1h ago. Unless it is heard from, the later ones are dropped by 2000-01-01T05:00:00Z.",
-			"Continuous backup | fine | following | It has the changes up to 1999-12-31T23:59:40Z, 20s ago.")
+			"Continuous backup | warning | behind or stopped | It has the changes up to 1999-12-31 23:00:00 UTC, 1h ago. Unless it is heard from, the later ones are dropped by 2000-01-01 05:00:00 UTC.",
+			"Continuous backup | fine | following | It has the changes up to 1999-12-31 23:59:40 UTC, 20s ago.")
 		expect(t, followers(catalog, nil, false), "Continuous backup | unknown | unknown | It can't be seen until every range has a leader.")
 	})
 }
@@ -108,8 +108,8 @@ func TestConsumersThatAreBehindComeFirst(t *testing.T) {
 		}}
 		found := consumers([]*clusterpb.Table{table})
 		expect(t, found,
-			"shop/Orders/lost | danger | past the history | It has read up to 1999-12-31T22:00:00Z, 2h ago. The table keeps changes for only 1h.",
-			"shop/Orders/slow | warning | behind | It has read up to 1999-12-31T23:55:00Z, 5m ago. The table keeps changes for 1h.",
+			"shop/Orders/lost | danger | past the history | It has read up to 1999-12-31 22:00:00 UTC, 2h ago. The table keeps changes for only 1h.",
+			"shop/Orders/slow | warning | behind | It has read up to 1999-12-31 23:55:00 UTC, 5m ago. The table keeps changes for 1h.",
 			"1 consumer | fine | up to date | The lag is at most 1m.")
 		doubt([][]finding{found}, true)
 		expect(t, found[2:], "1 consumer | unknown | unknown | The catalog does not answer. By this node's copy, which may be old: The lag is at most 1m.")
@@ -117,7 +117,12 @@ func TestConsumersThatAreBehindComeFirst(t *testing.T) {
 		for range shownConsumers {
 			table.Consumers = append(table.Consumers, &clusterpb.Consumer{Time: ago(2 * time.Minute)})
 		}
-		expect(t, consumers([]*clusterpb.Table{table})[shownConsumers:],
-			"2 more consumers | warning | behind | None is further behind than those above.", "1 consumer | fine | up to date | The lag is at most 1m.")
+		brief := &clusterpb.Table{Account: "shop", Name: "Carts", Settings: &clusterpb.TableSettings{History: int64(time.Second / entity.Tick)}, Consumers: []*clusterpb.Consumer{
+			{Name: "lost", Time: ago(5 * time.Second)},
+		}}
+		found = consumers([]*clusterpb.Table{table, brief})
+		must.Equal(t, found[1].Subject, "shop/Carts/lost")
+		expect(t, found[shownConsumers:],
+			"3 more consumers | warning | behind | Only the first 100 are listed.", "1 consumer | fine | up to date | The lag is at most 1m.")
 	})
 }

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/proto/errcode"
+	"trestle/router"
 	"trestle/router/admission"
 )
 
@@ -110,13 +112,36 @@ func TestRecordingAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkRecord(b *testing.B) {
-	recorder, _ := newWorkloadRecorder()
-	b.ReportAllocs()
-	b.RunParallel(func(pb *testing.PB) {
-		for pb.Next() {
-			recorder.Record(&Request{Operation: Get, Account: "shop", Table: "Orders", Duration: 40 * time.Microsecond})
+	const took = 40 * time.Microsecond
+	flood := make([]*Request, 20*sets*ways)
+	for i := range flood {
+		flood[i] = query("Orders", router.Query{Filter: fmt.Sprintf("PartitionKey eq 'acme' and P%d gt 7", i)}, took)
+	}
+	for _, load := range []struct {
+		name     string
+		requests []*Request
+	}{
+		{"get", []*Request{{Operation: Get, Account: "shop", Table: "Orders", Duration: took}}},
+		{"query", flood[:1]},
+		{"flood", flood},
+	} {
+		for _, tallied := range []bool{false, true} {
+			b.Run(fmt.Sprintf("%s/workload=%v", load.name, tallied), func(b *testing.B) {
+				recorder, _ := newWorkloadRecorder()
+				if !tallied {
+					recorder.AddTo(nil)
+				}
+				b.ReportAllocs()
+				b.ResetTimer()
+				b.RunParallel(func(pb *testing.PB) {
+					for i := 0; pb.Next(); i++ {
+						req := *load.requests[i%len(load.requests)]
+						recorder.Record(&req)
+					}
+				})
+			})
 		}
-	})
+	}
 }
 
 func TestALongPollIsNotSlowForItsWait(t *testing.T) {

@@ -51,6 +51,10 @@ func (s *secured) credentials(issuer *devissuer.Issuer) map[string]credential {
 	}
 	all["token-writer"] = credential{token: issuer.Token(devissuer.Claims{"sub": "reader", "groups": []string{"others", "none"}})}
 
+	for _, role := range console.TokenRoles() {
+		all["operator-"+role.Label()] = credential{token: console.OperatorToken(s.secrets, role, time.Now().Add(time.Hour))}
+	}
+
 	everything := auth.SASRequest{ResourceTypes: "sco", Permissions: "rwdlacu"}
 	all["sas"] = signed("1", everything)
 	for _, key := range []string{"writer", "reader", "other-owner", "expired", "revoked"} {

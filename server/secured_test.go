@@ -29,6 +29,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/internal/auth"
+	"trestle/server/secret"
 	"trestle/server/servertest"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -44,6 +45,8 @@ type secured struct {
 	http  *http.Client
 	conn  *grpc.ClientConn
 	log   sharedLog
+
+	secrets secret.Ring
 }
 
 // credential has one of its fields set, or none.
@@ -65,6 +68,7 @@ func startSecured(t *testing.T, cfg server.Config) *secured {
 	cfg.Port, cfg.KeepDeleted, cfg.Logger = s.at.Port, time.Hour, slog.New(slog.NewTextHandler(&s.log, nil))
 	cfg.TLS = &tls.Config{Certificates: []tls.Certificate{must.Get(tls.X509KeyPair([]byte(cert), []byte(key)))}}
 	cfg = servertest.Local(cfg)
+	s.secrets = cfg.Secrets
 	node := must.Get(server.Start(cfg))
 	t.Cleanup(func() { must.OK(t, node.Shutdown(context.Background())) })
 	must.OK(t, node.Init(t.Context(), server.Genesis{Replicas: 1, Ranges: 1, Account: account, Keys: [][]byte{keyNamed("1"), keyNamed("2")}}))
@@ -172,7 +176,11 @@ func (s *secured) console(as credential, name, args string) string {
 	if refusal != "" {
 		return refusal
 	}
-	return s.send(http.MethodPost, s.api("accounts/"+account+"/"+name), header, shorthand.Replace(args))
+	path, ofCluster := strings.CutPrefix(name, "/")
+	if !ofCluster {
+		path = "accounts/" + account + "/" + name
+	}
+	return s.send(http.MethodPost, s.api(path), header, shorthand.Replace(args))
 }
 
 func (s *secured) api(path string) string {

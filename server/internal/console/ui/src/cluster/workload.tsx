@@ -87,7 +87,7 @@ const tableOf = ({ account, table }: Usage) => `${account}/${table}`;
 
 const queryOf = (query: Usage) => (
   <>
-    <div>
+    <div class="shape">
       {query.filter ? <code>{query.filter}</code> : "No filter"}
       {query.orderBy && ", ordered by "}
       {query.orderBy && <code>{query.orderBy}</code>}
@@ -117,12 +117,12 @@ interface UsagesProps {
 
 const columns: Record<string, (usage: Usage) => string> = {
   Time: ({ seconds }) => duration(seconds),
+  Failures: ({ failures }) => whole(failures),
   Requests: ({ requests }) => whole(requests),
   Mean: ({ seconds, requests }) => duration(seconds / requests),
   Slow: ({ slow }) => whole(slow),
   "Rows read": ({ rowsRead }) => whole(rowsRead),
   Returned: ({ rowsReturned }) => whole(rowsReturned),
-  Failures: ({ failures }) => whole(failures),
 };
 
 function Usages({ title, heading, usages, order, name }: UsagesProps) {

@@ -161,7 +161,7 @@ func (r release) secrets() map[string]secret {
 
 // These commands need a kubelet's server. The first may have its output sent to a file.
 var (
-	execCommand = regexp.MustCompile(`^kubectl .*exec (\S+) -- /trestle ([^>]*)(?:> (\S+))?`)
+	execCommand = regexp.MustCompile(`^(?:\(umask 077; )?kubectl .*exec (\S+) -- /trestle ([^>]*)(?:> ([^\s)]+))?`)
 	logsCommand = regexp.MustCompile(`^kubectl logs job/(\S+)`)
 )
 

@@ -23,7 +23,7 @@ from --credential-file or TRESTLE_CREDENTIAL. Each has a role:
   backup            takes backups, and so reads every entity and the audit trail, but no account's keys
   backup-with-keys  also reads accounts' keys
   admin             does all that these commands can, but never acts as a node`,
-		Example: `  trestle operator create nightly --role backup > nightly.credential
+		Example: `  (umask 077; trestle operator create nightly --role backup > nightly.credential)
   trestle backup ./backups --credential-file nightly.credential
   trestle operator revoke nightly`,
 	}

@@ -59,7 +59,7 @@ A node uses five ports from --port on: REST, gRPC, cluster traffic, gossip, and 
 and the console.
 Each flag also has a variable, which the flag overrides: --tls-cert is TRESTLE_TLS_CERT.
 SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
-		Example: `  openssl rand -hex 32 > cluster-secret
+		Example: `  (umask 077; openssl rand -hex 32 > cluster-secret)
   trestle serve --data /var/lib/trestle --cluster-secret-file cluster-secret \
     --host 0.0.0.0 --tls-cert node.crt --tls-key node.key \
     --join db1:10002,db2:10002,db3:10002`,

@@ -23,7 +23,7 @@ func newStandbyCommand() *cobra.Command {
 		Short: "Have a cluster at another site follow this one, and take its place",
 		Long: `A standby is a second cluster that copies a primary and then keeps up with it. It serves reads, and refuses writes
 until it is promoted. Each command finds its cluster as "trestle cluster" does, and says whether that is the primary or the standby.`,
-		Example: `  trestle standby link --join east1:10002 > link.json
+		Example: `  (umask 077; trestle standby link --join east1:10002 > link.json)
   trestle standby follow --join west1:10002 --link-file link.json
   trestle standby status --join west1:10002
   trestle standby promote --join west1:10002`,

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect } from "@playwright/test";
-import { clipboard, look, press, rows, signInAsOperator, test } from "./page.js";
+import { clipboard, look, press, rows, signInAsOperator, tableClient, test } from "./page.js";
 
 // The second test kills a node, which the third finds down.
 test.describe.configure({ mode: "serial" });
@@ -33,12 +33,16 @@ test("Protection shows the backup, the standby, the scrub and the consumers", as
 });
 
 test("Workload adds up the nodes, advises an index, and names a node that is down", async ({ page }) => {
+  // Each node has had one of this shape over gRPC.
+  await tableClient("Orders")
+    .listEntities({ queryOptions: { filter: "Note eq 'secret over REST'" } })
+    .next();
   await openTab(page, "Workload");
   const queries = rows(page, "Shapes of query");
   const byNote = queries.filter({ hasText: "Note eq ?" });
   const [requests, rowsRead, returned] = [3, 6, 7].map((column) => byNote.getByRole("cell").nth(column));
-  await expect(requests).toHaveText("3");
-  await expect(rowsRead).toHaveText("420");
+  await expect(requests).toHaveText("4");
+  await expect(rowsRead).toHaveText("560");
   await expect(returned).toHaveText("0");
   await expect(rows(page, "Accounts")).toContainText(["testaccount"]);
   await expect(rows(page, "Tables").filter({ hasText: "testaccount/Orders" })).toHaveCount(1);
@@ -51,10 +55,10 @@ test("Workload adds up the nodes, advises an index, and names a node that is dow
   await expect(queries.first()).toContainText("2 invalid");
 
   await press(byNote, "Copy");
-  execFileSync("sh", ["-c", `trestle() { "$TRESTLE" "$@"; }; ${await clipboard(page)}`]);
+  execFileSync("sh", ["-c", `trestle() { TRESTLE_CONNECTION_STRING=$CONNECTION "$TRESTLE" "$@"; }; ${await clipboard(page)}`]);
   process.kill(Number(process.env.VICTIM_PID), "SIGKILL");
   await expect(page.getByRole("list", { name: "Missing figures" })).toHaveText(`Figures are missing from ${VICTIM}, which is down.`);
-  await expect(requests).toHaveText("2");
+  await expect(requests).toHaveText("3");
   await expect(byNote).toContainText("It has the index on Note.");
   await look(page, "workload-down");
 });

@@ -50,7 +50,7 @@ func TestWorkloadAndProtection(t *testing.T) {
 
 	drive(t, "insight.spec.js", first.Admin("/"), "TOKEN="+operatorToken(cluster), "LONG_TABLE="+longTable,
 		"VICTIM="+victimName, fmt.Sprint("VICTIM_PID=", victim.Pid()),
-		"TRESTLE="+harness.Binary(t), "TRESTLE_CONNECTION_STRING="+first.ConnectionString())
+		"TRESTLE="+harness.Binary(t), "CONNECTION="+first.ConnectionString())
 }
 
 // saveConsumer has a table keep its history for so long, and leaves a consumer at the end of its feed.

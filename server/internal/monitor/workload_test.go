@@ -136,6 +136,18 @@ func TestAFloodOfNamesLeavesTheHeavyOnesAndLetsNewOnesIn(t *testing.T) {
 	}
 }
 
+func TestANewNameTakesThePlaceOfTheLightest(t *testing.T) {
+	var h heaviest
+	for i, work := range [ways + 1]time.Duration{5, 9, 2, 7, 8, 3, 6, 4, 1e18} {
+		h.add(uint64(i*sets), &outcome{work: work}, func() (usageName, bool) { return usageName{}, true })
+	}
+	var kept []int64
+	for _, u := range h.usages() {
+		kept = append(kept, u.Time)
+	}
+	must.Equal(t, kept, []int64{5, 9, 1e18, 7, 8, 3, 6, 4})
+}
+
 func TestFiguresAgeOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := newWorkloadRecorder()

@@ -161,7 +161,7 @@ func followers(catalog *registry.Registry, pins []*clusterpb.Lease, known bool) 
 		found = append(found, f)
 	}
 	if found == nil {
-		return []finding{{subject, unused, "none", `The cluster keeps changes for no "trestle backup --follow".`}}
+		return []finding{{subject, unused, "none", `No "trestle backup --follow" is reading the changes.`}}
 	}
 	return found
 }

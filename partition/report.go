@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"time"
 
 	"trestle/partition/internal/replica"
@@ -63,6 +64,22 @@ func (n *Node) leaderReport(r *replica.Replica, state *clusterpb.RangeState, spl
 		}
 	}
 	return report
+}
+
+// Disk returns the size and the free space of the node's disk, which are 0 in memory, and whether a write to it has stalled.
+func (n *Node) Disk() (bytes, free uint64, stalled bool) {
+	usage := n.store.Usage()
+	return usage.TotalBytes, usage.AvailBytes, slices.ContainsFunc(n.replicas(), func(r *replica.Replica) bool { return r.Group.Stalled() })
+}
+
+// Ranges describes those that the node has a replica of.
+func (n *Node) Ranges() (ranges []*clusterpb.RangeDescriptor) {
+	for _, r := range n.replicas() {
+		if state := r.State(); state != nil {
+			ranges = append(ranges, state.Range)
+		}
+	}
+	return ranges
 }
 
 // StaleBytes returns the size of the files that are known not to be under the first encryption key yet.

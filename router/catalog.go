@@ -86,6 +86,10 @@ func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error)
 	if found := lookup(); found != nil && r.Ready() {
 		return found, nil
 	}
+	if roomOf(ctx) == nil {
+		r.unadmitted.Add(1)
+		defer r.unadmitted.Add(-1)
+	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	if err := r.Sync(ctx); err != nil {

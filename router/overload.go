@@ -64,6 +64,11 @@ func (r *Router) admit(ctx context.Context, account, table string, bytes, cost i
 	return &Room{pool: r.pools.requests, ticket: ticket, bytes: bytes}, nil
 }
 
+// Waiting returns about how many requests have no answer yet. It leaves out those that only wait for a change.
+func (r *Router) Waiting() int {
+	return max(0, r.pools.requests.Claims()-r.pools.longPolls.Claims()) + int(r.unadmitted.Load())
+}
+
 // GroupOf returns a table's group in a queue. The name need not have been checked.
 func GroupOf(table string) string { return strings.ToLower(table[:min(len(table), 64)]) }
 

@@ -75,6 +75,8 @@ type Router struct {
 	syncs   *wait.Rounds
 	// syncedAt is when the last sync that succeeded was sent.
 	syncedAt atomic.Pointer[time.Time]
+	// unadmitted counts the requests that wait for the catalog before they have a Room, as they do for their account's keys.
+	unadmitted atomic.Int64
 }
 
 // New returns a router, which watches the catalog until it is closed.

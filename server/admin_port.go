@@ -65,7 +65,7 @@ func (n *Node) newConsole() http.Handler {
 		endpoints.Host = n.cfg.Host
 	}
 	return console.New(console.Config{
-		Router: n.router, Cluster: clusterView{n}, Auth: n.auth, Recorder: n.recorder, Secrets: n.cfg.Secrets, Endpoints: endpoints,
+		Router: n.router, Cluster: clusterView{n}, Auth: n.auth, Recorder: n.recorder, Activity: n.activity, Secrets: n.cfg.Secrets, Endpoints: endpoints,
 		Development: n.cfg.Development, TrustedProxies: n.cfg.TrustedProxies, TempDir: n.cfg.DataDir, Admin: n.adminService(),
 		ScrubEvery: cmp.Or(n.cfg.ScrubEvery, DefaultScrubEvery),
 	})

@@ -78,8 +78,13 @@ func (v clusterView) Report(ctx context.Context, node string) (*clusterpb.NodeRe
 	return resp.GetReport(), err
 }
 
-func (v clusterView) Activity(ctx context.Context, node string) (*clusterpb.ActivityResponse, error) {
-	return askNode(ctx, v, node, nodeService.Activity, clusterpb.NodeServiceClient.Activity)
+// Activity asks another node.
+func (v clusterView) Activity(ctx context.Context, node string, req *clusterpb.ActivityRequest) (*clusterpb.ActivityResponse, error) {
+	conn, err := v.node.pool.Conn(node, peers.RequestLane)
+	if err != nil {
+		return nil, err
+	}
+	return clusterpb.NewNodeServiceClient(conn).Activity(ctx, req)
 }
 
 func (v clusterView) Workload(ctx context.Context, node string) (*clusterpb.WorkloadResponse, error) {

@@ -55,7 +55,7 @@ func replaceDamaged(cfg Config, damage *integrity.DamageError) (*Node, error) {
 	if err != nil || cluster == "" {
 		return n, err
 	}
-	n.events.Note("node", n.dir.Node(), fmt.Sprintf("Took the place of node %s, whose files were damaged: %v", old, damage))
+	n.activity.Note("node", n.dir.Node(), fmt.Sprintf("Took the place of node %s, whose files were damaged: %v", old, damage))
 	n.joining.Lock()
 	err = n.join(cluster)
 	n.joining.Unlock()

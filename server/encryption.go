@@ -105,7 +105,7 @@ func (n *Node) reportEncryption() *clusterpb.Encryption {
 		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == state.Keys.First() })
 	}
 	report := &clusterpb.Encryption{
-		Key: state.Keys.First(), OtherKeys: others(state.Keys.IDs()), NeededKeys: others(state.Needed),
+		Key: state.Keys.First(), OtherKeys: others(state.Keys.IDs()), NeededKeys: others(n.activityFile.AddKeys(state.Needed)),
 		SetAsideKeys: others(*n.setAsideKeys.Load()), PendingBytes: uint64(max(0, n.replicas.StaleBytes())),
 	}
 	if problem := n.keyProblem.Load(); problem != nil {

@@ -20,6 +20,7 @@ import (
 	"trestle/partition"
 	"trestle/partition/integrity"
 	"trestle/router"
+	"trestle/server/internal/activity"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/datadir"
 	"trestle/server/internal/gossip"
@@ -43,7 +44,9 @@ type Node struct {
 	metrics   *prometheus.Registry
 	recorder  *monitor.Recorder
 	workload  *monitor.Workload
-	events    monitor.Events
+	activity  *activity.Log
+	// activityFile keeps that across restarts.
+	activityFile *datadir.ActivityFile
 	// injector is nil unless the node is for development.
 	injector *inject.Injector
 
@@ -94,12 +97,13 @@ func start(cfg Config) (*Node, error) {
 		n.injector = new(inject.Injector)
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	for _, step := range []func() error{n.openDir, n.startTracing, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.watchEncryption, n.serveCluster, n.trustIssuer, n.serveClients} {
+	for _, step := range []func() error{n.openDir, n.startTracing, n.watchSetAside, n.listen, n.startGossip, n.openActivity, n.openReplicas, n.watchEncryption, n.serveCluster, n.trustIssuer, n.serveClients} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.close())
 		}
 	}
 	n.background.Go(n.greetPeers)
+	n.keepActivity()
 	return n, nil
 }
 
@@ -112,7 +116,6 @@ func (n *Node) openDir() (err error) {
 		return err
 	}
 	n.onClose(n.dir.Close)
-	n.events.Note("node", n.dir.Node(), "Started")
 	if err := checkKnows(n.dir.ClusterVersion()); err != nil {
 		return err
 	}
@@ -222,6 +225,7 @@ const auditFlushTimeout = time.Second
 // Shutdown hands over the node's leaderships, drains it and stops it.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.stopping.Store(true)
+	n.activity.Note("node", n.dir.Node(), "Was asked to stop")
 	handingOver, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
 	n.replicas.HandOver(handingOver)

@@ -59,9 +59,12 @@ func (s nodeService) Report(ctx context.Context, _ *clusterpb.ReportRequest) (*c
 	return &clusterpb.ReportResponse{Report: report}, nil
 }
 
-func (s nodeService) Activity(context.Context, *clusterpb.ActivityRequest) (*clusterpb.ActivityResponse, error) {
+func (s nodeService) Activity(_ context.Context, req *clusterpb.ActivityRequest) (*clusterpb.ActivityResponse, error) {
+	if req.After != nil {
+		return s.node.activity.Share(req.After), nil
+	}
 	traffic, err := s.node.recorder.Traffic()
-	return &clusterpb.ActivityResponse{Traffic: traffic, Events: s.node.events.Latest()}, err
+	return &clusterpb.ActivityResponse{Traffic: traffic, Events: s.node.activity.OwnEvents()}, err
 }
 
 func (s nodeService) Workload(context.Context, *clusterpb.WorkloadRequest) (*clusterpb.WorkloadResponse, error) {

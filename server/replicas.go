@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -36,7 +35,7 @@ func (n *Node) openReplicas() (err error) {
 		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, CallLeader: n.callLeader, CallNode: clusterView{n}.Call,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
-		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
+		Metrics: n.storageMetrics(), Elected: n.activity.NoteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
 		JournalBytes: n.cfg.JournalBytes, ScrubRate: n.cfg.ScrubRate, ScrubEvery: n.cfg.ScrubEvery, Restart: n.cfg.Restart, SetAside: n.setAsideReplica, Coordinator: coordinator{n},
 	})
 	if integrity.IsDamage(err) {
@@ -73,10 +72,6 @@ func (n *Node) callLeader(ctx context.Context, rangeID uint64, req *clusterpb.Ca
 		return nil, err
 	}
 	return n.router.CallRange(ctx, rangeID, req)
-}
-
-func (n *Node) noteElection(rangeID uint64) {
-	n.events.Note("election", n.dir.Node(), fmt.Sprintf("Became the leader of range %d", rangeID))
 }
 
 func (n *Node) peerClocks(ctx context.Context) []clock.Peer {

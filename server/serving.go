@@ -54,7 +54,7 @@ func (n *Node) serveCluster() (err error) {
 	balancer := &balance.Balancer{
 		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
 		Merges:    balance.MergePolicy{After: n.cfg.MergeAfter, Eager: n.cfg.MergeEagerly},
-		DeadAfter: n.cfg.DeadAfter, ScrubEvery: n.cfg.ScrubEvery, Logger: n.cfg.Logger, Note: n.events.Note,
+		DeadAfter: n.cfg.DeadAfter, ScrubEvery: n.cfg.ScrubEvery, Logger: n.cfg.Logger, Note: n.activity.Note,
 	}
 	n.background.Go(n.rememberPeers)
 	n.background.Go(n.followVersion)
@@ -65,7 +65,7 @@ func (n *Node) serveCluster() (err error) {
 	n.background.Go(func() { janitor.Run(n.ctx, n.router, janitor.Interval, balancer.Leads, n.cfg.Logger) })
 	purger := &janitor.Purger{
 		Router: n.router, Leads: balancer.Leads, Now: n.witnessedTime, Reports: balancer.Reports, TableSizes: clusterView{n}.TableSizes,
-		Metrics: n.metrics, Logger: n.cfg.Logger, Note: n.events.Note,
+		Metrics: n.metrics, Logger: n.cfg.Logger, Note: n.activity.Note,
 	}
 	n.background.Go(func() { purger.Run(n.ctx, janitor.PurgeInterval) })
 	keeper := &standby.Keeper{Router: n.router, Leads: balancer.Leads, ClusterID: n.dir.Cluster, Metrics: n.metrics, Logger: n.cfg.Logger}
@@ -74,7 +74,7 @@ func (n *Node) serveCluster() (err error) {
 }
 
 func (n *Node) adminService() *admin.Service {
-	return &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
+	return &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe, NameNodes: n.activity.NameNodes}
 }
 
 func (n *Node) serveClients() error {

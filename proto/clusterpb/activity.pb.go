@@ -21,28 +21,134 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Activity is the past of some nodes, or a part of it. Nodes exchange it, and store it. To add one twice does no harm.
+type Activity struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Histories     []*History             `protobuf:"bytes,1,rep,name=histories,proto3" json:"histories,omitempty"`
+	Events        []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Activity) Reset() {
+	*x = Activity{}
+	mi := &file_clusterpb_activity_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Activity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Activity) ProtoMessage() {}
+
+func (x *Activity) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_activity_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Activity.ProtoReflect.Descriptor instead.
+func (*Activity) Descriptor() ([]byte, []int) {
+	return file_clusterpb_activity_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Activity) GetHistories() []*History {
+	if x != nil {
+		return x.Histories
+	}
+	return nil
+}
+
+func (x *Activity) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+// ActivityCursor is a place in the order in which one run of a node has come by its Activity.
+type ActivityCursor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           uint64                 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
+	Revision      uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityCursor) Reset() {
+	*x = ActivityCursor{}
+	mi := &file_clusterpb_activity_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityCursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityCursor) ProtoMessage() {}
+
+func (x *ActivityCursor) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_activity_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityCursor.ProtoReflect.Descriptor instead.
+func (*ActivityCursor) Descriptor() ([]byte, []int) {
+	return file_clusterpb_activity_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ActivityCursor) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *ActivityCursor) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Event is something that an operator may want to know has happened.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	// One of node, quorum, election, split, merge and replica.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The node that it is about.
+	// The node that it is about, if any.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	Text string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
 	// The node's name or address, which outlasts the cluster's record of it.
 	Label string `protobuf:"bytes,5,opt,name=label,proto3" json:"label,omitempty"`
 	// The ranges that it is about.
 	Ranges []uint64 `protobuf:"varint,6,rep,packed,name=ranges,proto3" json:"ranges,omitempty"`
-	// Set if every node notes it, so that one of their events is enough.
-	Observed      bool `protobuf:"varint,7,opt,name=observed,proto3" json:"observed,omitempty"`
+	// The label of the node that saw it, if it is something that others may see too.
+	Witness       string `protobuf:"bytes,7,opt,name=witness,proto3" json:"witness,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_clusterpb_activity_proto_msgTypes[0]
+	mi := &file_clusterpb_activity_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -54,7 +160,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_activity_proto_msgTypes[0]
+	mi := &file_clusterpb_activity_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -67,7 +173,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_clusterpb_activity_proto_rawDescGZIP(), []int{0}
+	return file_clusterpb_activity_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Event) GetTime() int64 {
@@ -112,37 +218,40 @@ func (x *Event) GetRanges() []uint64 {
 	return nil
 }
 
-func (x *Event) GetObserved() bool {
+func (x *Event) GetWitness() string {
 	if x != nil {
-		return x.Observed
+		return x.Witness
 	}
-	return false
+	return ""
 }
 
-// EventCursor is a place in the order in which one run of a node has come by its events.
-type EventCursor struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           uint64                 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
-	Count         uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+// History is what one node has served and used.
+type History struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Absent if it has not changed.
+	Process *Process `protobuf:"bytes,2,opt,name=process,proto3" json:"process,omitempty"`
+	// Each replaces any with the same step.
+	Samples       []*Sample `protobuf:"bytes,3,rep,name=samples,proto3" json:"samples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *EventCursor) Reset() {
-	*x = EventCursor{}
-	mi := &file_clusterpb_activity_proto_msgTypes[1]
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_clusterpb_activity_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *EventCursor) String() string {
+func (x *History) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*EventCursor) ProtoMessage() {}
+func (*History) ProtoMessage() {}
 
-func (x *EventCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_activity_proto_msgTypes[1]
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_activity_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -153,21 +262,113 @@ func (x *EventCursor) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use EventCursor.ProtoReflect.Descriptor instead.
-func (*EventCursor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_activity_proto_rawDescGZIP(), []int{1}
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_clusterpb_activity_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *EventCursor) GetRun() uint64 {
+func (x *History) GetNode() string {
 	if x != nil {
-		return x.Run
+		return x.Node
+	}
+	return ""
+}
+
+func (x *History) GetProcess() *Process {
+	if x != nil {
+		return x.Process
+	}
+	return nil
+}
+
+func (x *History) GetSamples() []*Sample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+// Process is the latest run of a node.
+type Process struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Node              *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	RouterOnly        bool                   `protobuf:"varint,2,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
+	Release           string                 `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
+	Started           int64                  `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"`
+	Cores             uint32                 `protobuf:"varint,5,opt,name=cores,proto3" json:"cores,omitempty"`
+	MemoryBudgetBytes uint64                 `protobuf:"varint,6,opt,name=memory_budget_bytes,json=memoryBudgetBytes,proto3" json:"memory_budget_bytes,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Process) Reset() {
+	*x = Process{}
+	mi := &file_clusterpb_activity_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Process) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Process) ProtoMessage() {}
+
+func (x *Process) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_activity_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Process.ProtoReflect.Descriptor instead.
+func (*Process) Descriptor() ([]byte, []int) {
+	return file_clusterpb_activity_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Process) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *Process) GetRouterOnly() bool {
+	if x != nil {
+		return x.RouterOnly
+	}
+	return false
+}
+
+func (x *Process) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *Process) GetStarted() int64 {
+	if x != nil {
+		return x.Started
 	}
 	return 0
 }
 
-func (x *EventCursor) GetCount() uint64 {
+func (x *Process) GetCores() uint32 {
 	if x != nil {
-		return x.Count
+		return x.Cores
+	}
+	return 0
+}
+
+func (x *Process) GetMemoryBudgetBytes() uint64 {
+	if x != nil {
+		return x.MemoryBudgetBytes
 	}
 	return 0
 }
@@ -175,33 +376,35 @@ func (x *EventCursor) GetCount() uint64 {
 // Sample is what a node served and used in one step of time.
 type Sample struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The step's start, in seconds since 1970.
-	Start int64 `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	// The step's start, in seconds since 1970, and its length.
+	Start   int64  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	Seconds uint32 `protobuf:"varint,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// How long the counts took to gather. That is less than the step if the node ran for only part of it.
-	Milliseconds uint64 `protobuf:"varint,2,opt,name=milliseconds,proto3" json:"milliseconds,omitempty"`
+	Milliseconds uint64 `protobuf:"varint,3,opt,name=milliseconds,proto3" json:"milliseconds,omitempty"`
 	// As in Traffic.
-	Reads     uint64 `protobuf:"varint,3,opt,name=reads,proto3" json:"reads,omitempty"`
-	Writes    uint64 `protobuf:"varint,4,opt,name=writes,proto3" json:"writes,omitempty"`
-	Failed    uint64 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
-	Refused   uint64 `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
-	Abandoned uint64 `protobuf:"varint,7,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Reads     uint64 `protobuf:"varint,4,opt,name=reads,proto3" json:"reads,omitempty"`
+	Writes    uint64 `protobuf:"varint,5,opt,name=writes,proto3" json:"writes,omitempty"`
+	Failed    uint64 `protobuf:"varint,6,opt,name=failed,proto3" json:"failed,omitempty"`
+	Refused   uint64 `protobuf:"varint,7,opt,name=refused,proto3" json:"refused,omitempty"`
+	Abandoned uint64 `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	// How many requests fell in each bucket of trestle_request_duration_seconds. Zeros at the end are left out.
-	Durations []uint64 `protobuf:"varint,8,rep,packed,name=durations,proto3" json:"durations,omitempty"`
+	Durations []uint64 `protobuf:"varint,9,rep,packed,name=durations,proto3" json:"durations,omitempty"`
 	// The time that the process spent on a core, divided by its cores.
-	CpuMicroseconds uint64 `protobuf:"varint,9,opt,name=cpu_microseconds,json=cpuMicroseconds,proto3" json:"cpu_microseconds,omitempty"`
+	CpuMicroseconds uint64 `protobuf:"varint,10,opt,name=cpu_microseconds,json=cpuMicroseconds,proto3" json:"cpu_microseconds,omitempty"`
 	// The rest are the highest that were seen. The first counts requests that had no answer yet.
-	Waiting       uint64 `protobuf:"varint,10,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	MemoryBytes   uint64 `protobuf:"varint,11,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
-	DiskUsedBytes uint64 `protobuf:"varint,12,opt,name=disk_used_bytes,json=diskUsedBytes,proto3" json:"disk_used_bytes,omitempty"`
+	Waiting uint64 `protobuf:"varint,11,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// It is 0 if none of these was measured, as for a node of cluster version 3.
+	MemoryBytes   uint64 `protobuf:"varint,12,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	DiskUsedBytes uint64 `protobuf:"varint,13,opt,name=disk_used_bytes,json=diskUsedBytes,proto3" json:"disk_used_bytes,omitempty"`
 	// It is 0 for a node without a disk.
-	DiskBytes     uint64 `protobuf:"varint,13,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	DiskBytes     uint64 `protobuf:"varint,14,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_clusterpb_activity_proto_msgTypes[2]
+	mi := &file_clusterpb_activity_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -213,7 +416,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_activity_proto_msgTypes[2]
+	mi := &file_clusterpb_activity_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,12 +429,19 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_clusterpb_activity_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_activity_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Sample) GetStart() int64 {
 	if x != nil {
 		return x.Start
+	}
+	return 0
+}
+
+func (x *Sample) GetSeconds() uint32 {
+	if x != nil {
+		return x.Seconds
 	}
 	return 0
 }
@@ -320,264 +530,54 @@ func (x *Sample) GetDiskBytes() uint64 {
 	return 0
 }
 
-// Peer is a node as another remembers it.
-type Peer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	RouterOnly    bool                   `protobuf:"varint,2,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Peer) Reset() {
-	*x = Peer{}
-	mi := &file_clusterpb_activity_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Peer) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Peer) ProtoMessage() {}
-
-func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_activity_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Peer.ProtoReflect.Descriptor instead.
-func (*Peer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_activity_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Peer) GetNode() *Node {
-	if x != nil {
-		return x.Node
-	}
-	return nil
-}
-
-func (x *Peer) GetRouterOnly() bool {
-	if x != nil {
-		return x.RouterOnly
-	}
-	return false
-}
-
-// Process is one run of a node.
-type Process struct {
-	state             protoimpl.MessageState `protogen:"open.v1"`
-	Peer              *Peer                  `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
-	Release           string                 `protobuf:"bytes,2,opt,name=release,proto3" json:"release,omitempty"`
-	Started           int64                  `protobuf:"varint,3,opt,name=started,proto3" json:"started,omitempty"`
-	Cores             uint32                 `protobuf:"varint,4,opt,name=cores,proto3" json:"cores,omitempty"`
-	MemoryBudgetBytes uint64                 `protobuf:"varint,5,opt,name=memory_budget_bytes,json=memoryBudgetBytes,proto3" json:"memory_budget_bytes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
-}
-
-func (x *Process) Reset() {
-	*x = Process{}
-	mi := &file_clusterpb_activity_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Process) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Process) ProtoMessage() {}
-
-func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_activity_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Process.ProtoReflect.Descriptor instead.
-func (*Process) Descriptor() ([]byte, []int) {
-	return file_clusterpb_activity_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Process) GetPeer() *Peer {
-	if x != nil {
-		return x.Peer
-	}
-	return nil
-}
-
-func (x *Process) GetRelease() string {
-	if x != nil {
-		return x.Release
-	}
-	return ""
-}
-
-func (x *Process) GetStarted() int64 {
-	if x != nil {
-		return x.Started
-	}
-	return 0
-}
-
-func (x *Process) GetCores() uint32 {
-	if x != nil {
-		return x.Cores
-	}
-	return 0
-}
-
-func (x *Process) GetMemoryBudgetBytes() uint64 {
-	if x != nil {
-		return x.MemoryBudgetBytes
-	}
-	return 0
-}
-
-// ActivityRecord is one record of a node's activity file. The first has all that came before it.
-type ActivityRecord struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Only the first has these.
-	Recent  []*Sample `protobuf:"bytes,1,rep,name=recent,proto3" json:"recent,omitempty"`
-	Minutes []*Sample `protobuf:"bytes,2,rep,name=minutes,proto3" json:"minutes,omitempty"`
-	// These are yet to be added to both.
-	Added  []*Sample `protobuf:"bytes,3,rep,name=added,proto3" json:"added,omitempty"`
-	Events []*Event  `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
-	// Every peer that the node then remembered.
-	Peers         []*Peer `protobuf:"bytes,5,rep,name=peers,proto3" json:"peers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ActivityRecord) Reset() {
-	*x = ActivityRecord{}
-	mi := &file_clusterpb_activity_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ActivityRecord) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ActivityRecord) ProtoMessage() {}
-
-func (x *ActivityRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_activity_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ActivityRecord.ProtoReflect.Descriptor instead.
-func (*ActivityRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_activity_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *ActivityRecord) GetRecent() []*Sample {
-	if x != nil {
-		return x.Recent
-	}
-	return nil
-}
-
-func (x *ActivityRecord) GetMinutes() []*Sample {
-	if x != nil {
-		return x.Minutes
-	}
-	return nil
-}
-
-func (x *ActivityRecord) GetAdded() []*Sample {
-	if x != nil {
-		return x.Added
-	}
-	return nil
-}
-
-func (x *ActivityRecord) GetEvents() []*Event {
-	if x != nil {
-		return x.Events
-	}
-	return nil
-}
-
-func (x *ActivityRecord) GetPeers() []*Peer {
-	if x != nil {
-		return x.Peers
-	}
-	return nil
-}
-
 var File_clusterpb_activity_proto protoreflect.FileDescriptor
 
 const file_clusterpb_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x18clusterpb/activity.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xa1\x01\n" +
+	"\x18clusterpb/activity.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"x\n" +
+	"\bActivity\x129\n" +
+	"\thistories\x18\x01 \x03(\v2\x1b.trestle.cluster.v1.HistoryR\thistories\x121\n" +
+	"\x06events\x18\x02 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\">\n" +
+	"\x0eActivityCursor\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"\x9f\x01\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12\x12\n" +
 	"\x04text\x18\x04 \x01(\tR\x04text\x12\x14\n" +
 	"\x05label\x18\x05 \x01(\tR\x05label\x12\x16\n" +
-	"\x06ranges\x18\x06 \x03(\x04R\x06ranges\x12\x1a\n" +
-	"\bobserved\x18\a \x01(\bR\bobserved\"5\n" +
-	"\vEventCursor\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count\"\x8d\x03\n" +
-	"\x06Sample\x12\x14\n" +
-	"\x05start\x18\x01 \x01(\x03R\x05start\x12\"\n" +
-	"\fmilliseconds\x18\x02 \x01(\x04R\fmilliseconds\x12\x14\n" +
-	"\x05reads\x18\x03 \x01(\x04R\x05reads\x12\x16\n" +
-	"\x06writes\x18\x04 \x01(\x04R\x06writes\x12\x16\n" +
-	"\x06failed\x18\x05 \x01(\x04R\x06failed\x12\x18\n" +
-	"\arefused\x18\x06 \x01(\x04R\arefused\x12\x1c\n" +
-	"\tabandoned\x18\a \x01(\x04R\tabandoned\x12\x1c\n" +
-	"\tdurations\x18\b \x03(\x04R\tdurations\x12)\n" +
-	"\x10cpu_microseconds\x18\t \x01(\x04R\x0fcpuMicroseconds\x12\x18\n" +
-	"\awaiting\x18\n" +
-	" \x01(\x04R\awaiting\x12!\n" +
-	"\fmemory_bytes\x18\v \x01(\x04R\vmemoryBytes\x12&\n" +
-	"\x0fdisk_used_bytes\x18\f \x01(\x04R\rdiskUsedBytes\x12\x1d\n" +
-	"\n" +
-	"disk_bytes\x18\r \x01(\x04R\tdiskBytes\"U\n" +
-	"\x04Peer\x12,\n" +
+	"\x06ranges\x18\x06 \x03(\x04R\x06ranges\x12\x18\n" +
+	"\awitness\x18\a \x01(\tR\awitness\"\x8a\x01\n" +
+	"\aHistory\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x125\n" +
+	"\aprocess\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.ProcessR\aprocess\x124\n" +
+	"\asamples\x18\x03 \x03(\v2\x1a.trestle.cluster.v1.SampleR\asamples\"\xd2\x01\n" +
+	"\aProcess\x12,\n" +
 	"\x04node\x18\x01 \x01(\v2\x18.trestle.cluster.v1.NodeR\x04node\x12\x1f\n" +
 	"\vrouter_only\x18\x02 \x01(\bR\n" +
-	"routerOnly\"\xb1\x01\n" +
-	"\aProcess\x12,\n" +
-	"\x04peer\x18\x01 \x01(\v2\x18.trestle.cluster.v1.PeerR\x04peer\x12\x18\n" +
-	"\arelease\x18\x02 \x01(\tR\arelease\x12\x18\n" +
-	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
-	"\x05cores\x18\x04 \x01(\rR\x05cores\x12.\n" +
-	"\x13memory_budget_bytes\x18\x05 \x01(\x04R\x11memoryBudgetBytes\"\x8f\x02\n" +
-	"\x0eActivityRecord\x122\n" +
-	"\x06recent\x18\x01 \x03(\v2\x1a.trestle.cluster.v1.SampleR\x06recent\x124\n" +
-	"\aminutes\x18\x02 \x03(\v2\x1a.trestle.cluster.v1.SampleR\aminutes\x120\n" +
-	"\x05added\x18\x03 \x03(\v2\x1a.trestle.cluster.v1.SampleR\x05added\x121\n" +
-	"\x06events\x18\x04 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\x12.\n" +
-	"\x05peers\x18\x05 \x03(\v2\x18.trestle.cluster.v1.PeerR\x05peersB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"routerOnly\x12\x18\n" +
+	"\arelease\x18\x03 \x01(\tR\arelease\x12\x18\n" +
+	"\astarted\x18\x04 \x01(\x03R\astarted\x12\x14\n" +
+	"\x05cores\x18\x05 \x01(\rR\x05cores\x12.\n" +
+	"\x13memory_budget_bytes\x18\x06 \x01(\x04R\x11memoryBudgetBytes\"\xa7\x03\n" +
+	"\x06Sample\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\rR\aseconds\x12\"\n" +
+	"\fmilliseconds\x18\x03 \x01(\x04R\fmilliseconds\x12\x14\n" +
+	"\x05reads\x18\x04 \x01(\x04R\x05reads\x12\x16\n" +
+	"\x06writes\x18\x05 \x01(\x04R\x06writes\x12\x16\n" +
+	"\x06failed\x18\x06 \x01(\x04R\x06failed\x12\x18\n" +
+	"\arefused\x18\a \x01(\x04R\arefused\x12\x1c\n" +
+	"\tabandoned\x18\b \x01(\x04R\tabandoned\x12\x1c\n" +
+	"\tdurations\x18\t \x03(\x04R\tdurations\x12)\n" +
+	"\x10cpu_microseconds\x18\n" +
+	" \x01(\x04R\x0fcpuMicroseconds\x12\x18\n" +
+	"\awaiting\x18\v \x01(\x04R\awaiting\x12!\n" +
+	"\fmemory_bytes\x18\f \x01(\x04R\vmemoryBytes\x12&\n" +
+	"\x0fdisk_used_bytes\x18\r \x01(\x04R\rdiskUsedBytes\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x0e \x01(\x04R\tdiskBytesB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_activity_proto_rawDescOnce sync.Once
@@ -593,27 +593,25 @@ func file_clusterpb_activity_proto_rawDescGZIP() []byte {
 
 var file_clusterpb_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_clusterpb_activity_proto_goTypes = []any{
-	(*Event)(nil),          // 0: trestle.cluster.v1.Event
-	(*EventCursor)(nil),    // 1: trestle.cluster.v1.EventCursor
-	(*Sample)(nil),         // 2: trestle.cluster.v1.Sample
-	(*Peer)(nil),           // 3: trestle.cluster.v1.Peer
+	(*Activity)(nil),       // 0: trestle.cluster.v1.Activity
+	(*ActivityCursor)(nil), // 1: trestle.cluster.v1.ActivityCursor
+	(*Event)(nil),          // 2: trestle.cluster.v1.Event
+	(*History)(nil),        // 3: trestle.cluster.v1.History
 	(*Process)(nil),        // 4: trestle.cluster.v1.Process
-	(*ActivityRecord)(nil), // 5: trestle.cluster.v1.ActivityRecord
+	(*Sample)(nil),         // 5: trestle.cluster.v1.Sample
 	(*Node)(nil),           // 6: trestle.cluster.v1.Node
 }
 var file_clusterpb_activity_proto_depIdxs = []int32{
-	6, // 0: trestle.cluster.v1.Peer.node:type_name -> trestle.cluster.v1.Node
-	3, // 1: trestle.cluster.v1.Process.peer:type_name -> trestle.cluster.v1.Peer
-	2, // 2: trestle.cluster.v1.ActivityRecord.recent:type_name -> trestle.cluster.v1.Sample
-	2, // 3: trestle.cluster.v1.ActivityRecord.minutes:type_name -> trestle.cluster.v1.Sample
-	2, // 4: trestle.cluster.v1.ActivityRecord.added:type_name -> trestle.cluster.v1.Sample
-	0, // 5: trestle.cluster.v1.ActivityRecord.events:type_name -> trestle.cluster.v1.Event
-	3, // 6: trestle.cluster.v1.ActivityRecord.peers:type_name -> trestle.cluster.v1.Peer
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	3, // 0: trestle.cluster.v1.Activity.histories:type_name -> trestle.cluster.v1.History
+	2, // 1: trestle.cluster.v1.Activity.events:type_name -> trestle.cluster.v1.Event
+	4, // 2: trestle.cluster.v1.History.process:type_name -> trestle.cluster.v1.Process
+	5, // 3: trestle.cluster.v1.History.samples:type_name -> trestle.cluster.v1.Sample
+	6, // 4: trestle.cluster.v1.Process.node:type_name -> trestle.cluster.v1.Node
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_activity_proto_init() }

@@ -45,11 +45,21 @@ func (s *StatusResponse) CanSpare(node string) error {
 	return nil
 }
 
-// nameRanges keeps the catalog, which is range 0, out of the number, as the total of ranges does.
 func (s *StatusResponse) nameRanges(chosen func(*RangeStatus) bool) string {
-	data := count(s.Ranges, "range", func(r *RangeStatus) bool { return r.Range.Id != 0 && chosen(r) })
+	var ids []uint64
+	for _, r := range s.Ranges {
+		if chosen(r) {
+			ids = append(ids, r.Range.Id)
+		}
+	}
+	return CountRanges(ids)
+}
+
+// CountRanges keeps the catalog, which is range 0, out of the number, as the total of ranges does. It returns "" for none.
+func CountRanges(ids []uint64) string {
+	data := count(ids, "range", func(id uint64) bool { return id != 0 })
 	switch {
-	case !slices.ContainsFunc(s.Ranges, func(r *RangeStatus) bool { return r.Range.Id == 0 && chosen(r) }):
+	case !slices.Contains(ids, 0):
 		return data
 	case data == "":
 		return "the catalog"

@@ -21,3 +21,6 @@ func (n *Node) Label() string {
 	}
 	return n.Id
 }
+
+// ShortLabel is the node's name, or else its address, or else its id.
+func (n *Node) ShortLabel() string { return cmp.Or(n.GetName(), n.GetAddress(), n.GetId()) }

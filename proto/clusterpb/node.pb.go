@@ -466,14 +466,10 @@ func (x *ReportResponse) GetReport() *NodeReport {
 	return nil
 }
 
-// ActivityRequest asks for more than the present. The release of cluster version 3 ignores it.
 type ActivityRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// If present, asks for the events that the node has come by since.
-	EventsAfter *EventCursor `protobuf:"bytes,1,opt,name=events_after,json=eventsAfter,proto3" json:"events_after,omitempty"`
-	// If not 0, asks for samples of so many seconds each, from a time in seconds since 1970.
-	SampleSeconds uint32 `protobuf:"varint,2,opt,name=sample_seconds,json=sampleSeconds,proto3" json:"sample_seconds,omitempty"`
-	SamplesFrom   int64  `protobuf:"varint,3,opt,name=samples_from,json=samplesFrom,proto3" json:"samples_from,omitempty"`
+	// Asks for what the node has come by since. The release of cluster version 3 neither sends nor reads it.
+	After         *ActivityCursor `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -508,37 +504,21 @@ func (*ActivityRequest) Descriptor() ([]byte, []int) {
 	return file_clusterpb_node_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *ActivityRequest) GetEventsAfter() *EventCursor {
+func (x *ActivityRequest) GetAfter() *ActivityCursor {
 	if x != nil {
-		return x.EventsAfter
+		return x.After
 	}
 	return nil
 }
 
-func (x *ActivityRequest) GetSampleSeconds() uint32 {
-	if x != nil {
-		return x.SampleSeconds
-	}
-	return 0
-}
-
-func (x *ActivityRequest) GetSamplesFrom() int64 {
-	if x != nil {
-		return x.SamplesFrom
-	}
-	return 0
-}
-
 type ActivityResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Traffic *Traffic               `protobuf:"bytes,1,opt,name=traffic,proto3" json:"traffic,omitempty"`
-	Events  []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
-	Cursor  *EventCursor           `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// Absent from the release of cluster version 3, which also takes no samples.
-	Process *Process `protobuf:"bytes,4,opt,name=process,proto3" json:"process,omitempty"`
-	Latest  *Sample  `protobuf:"bytes,5,opt,name=latest,proto3" json:"latest,omitempty"`
-	// Oldest first.
-	Samples       []*Sample `protobuf:"bytes,6,rep,name=samples,proto3" json:"samples,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These answer a request without a cursor. The events are the latest few, oldest first.
+	Traffic *Traffic `protobuf:"bytes,1,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	Events  []*Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	// These answer one with a cursor. The events are all that the node knows of, and the history is its own.
+	Activity      *Activity       `protobuf:"bytes,3,opt,name=activity,proto3" json:"activity,omitempty"`
+	Cursor        *ActivityCursor `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,30 +567,16 @@ func (x *ActivityResponse) GetEvents() []*Event {
 	return nil
 }
 
-func (x *ActivityResponse) GetCursor() *EventCursor {
+func (x *ActivityResponse) GetActivity() *Activity {
+	if x != nil {
+		return x.Activity
+	}
+	return nil
+}
+
+func (x *ActivityResponse) GetCursor() *ActivityCursor {
 	if x != nil {
 		return x.Cursor
-	}
-	return nil
-}
-
-func (x *ActivityResponse) GetProcess() *Process {
-	if x != nil {
-		return x.Process
-	}
-	return nil
-}
-
-func (x *ActivityResponse) GetLatest() *Sample {
-	if x != nil {
-		return x.Latest
-	}
-	return nil
-}
-
-func (x *ActivityResponse) GetSamples() []*Sample {
-	if x != nil {
-		return x.Samples
 	}
 	return nil
 }
@@ -875,18 +841,14 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x11BootstrapResponse\"\x0f\n" +
 	"\rReportRequest\"H\n" +
 	"\x0eReportResponse\x126\n" +
-	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report\"\x9f\x01\n" +
-	"\x0fActivityRequest\x12B\n" +
-	"\fevents_after\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.EventCursorR\veventsAfter\x12%\n" +
-	"\x0esample_seconds\x18\x02 \x01(\rR\rsampleSeconds\x12!\n" +
-	"\fsamples_from\x18\x03 \x01(\x03R\vsamplesFrom\"\xd6\x02\n" +
+	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report\"K\n" +
+	"\x0fActivityRequest\x128\n" +
+	"\x05after\x18\x01 \x01(\v2\".trestle.cluster.v1.ActivityCursorR\x05after\"\xf2\x01\n" +
 	"\x10ActivityResponse\x125\n" +
 	"\atraffic\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.TrafficR\atraffic\x121\n" +
-	"\x06events\x18\x02 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\x127\n" +
-	"\x06cursor\x18\x03 \x01(\v2\x1f.trestle.cluster.v1.EventCursorR\x06cursor\x125\n" +
-	"\aprocess\x18\x04 \x01(\v2\x1b.trestle.cluster.v1.ProcessR\aprocess\x122\n" +
-	"\x06latest\x18\x05 \x01(\v2\x1a.trestle.cluster.v1.SampleR\x06latest\x124\n" +
-	"\asamples\x18\x06 \x03(\v2\x1a.trestle.cluster.v1.SampleR\asamples\"\xbb\x01\n" +
+	"\x06events\x18\x02 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\x128\n" +
+	"\bactivity\x18\x03 \x01(\v2\x1c.trestle.cluster.v1.ActivityR\bactivity\x12:\n" +
+	"\x06cursor\x18\x04 \x01(\v2\".trestle.cluster.v1.ActivityCursorR\x06cursor\"\xbb\x01\n" +
 	"\aTraffic\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x14\n" +
 	"\x05reads\x18\x02 \x01(\x04R\x05reads\x12\x16\n" +
@@ -947,50 +909,47 @@ var file_clusterpb_node_proto_goTypes = []any{
 	nil,                              // 15: trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
 	(*Record)(nil),                   // 16: trestle.cluster.v1.Record
 	(*NodeReport)(nil),               // 17: trestle.cluster.v1.NodeReport
-	(*EventCursor)(nil),              // 18: trestle.cluster.v1.EventCursor
+	(*ActivityCursor)(nil),           // 18: trestle.cluster.v1.ActivityCursor
 	(*Event)(nil),                    // 19: trestle.cluster.v1.Event
-	(*Process)(nil),                  // 20: trestle.cluster.v1.Process
-	(*Sample)(nil),                   // 21: trestle.cluster.v1.Sample
-	(*WorkloadRequest)(nil),          // 22: trestle.cluster.v1.WorkloadRequest
-	(*ReadRangeRequest)(nil),         // 23: trestle.cluster.v1.ReadRangeRequest
-	(*WorkloadResponse)(nil),         // 24: trestle.cluster.v1.WorkloadResponse
-	(*ReadRangeResponse)(nil),        // 25: trestle.cluster.v1.ReadRangeResponse
+	(*Activity)(nil),                 // 20: trestle.cluster.v1.Activity
+	(*WorkloadRequest)(nil),          // 21: trestle.cluster.v1.WorkloadRequest
+	(*ReadRangeRequest)(nil),         // 22: trestle.cluster.v1.ReadRangeRequest
+	(*WorkloadResponse)(nil),         // 23: trestle.cluster.v1.WorkloadResponse
+	(*ReadRangeResponse)(nil),        // 24: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_node_proto_depIdxs = []int32{
 	16, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
 	2,  // 1: trestle.cluster.v1.InitRequest.genesis:type_name -> trestle.cluster.v1.Genesis
 	2,  // 2: trestle.cluster.v1.BootstrapRequest.genesis:type_name -> trestle.cluster.v1.Genesis
 	17, // 3: trestle.cluster.v1.ReportResponse.report:type_name -> trestle.cluster.v1.NodeReport
-	18, // 4: trestle.cluster.v1.ActivityRequest.events_after:type_name -> trestle.cluster.v1.EventCursor
+	18, // 4: trestle.cluster.v1.ActivityRequest.after:type_name -> trestle.cluster.v1.ActivityCursor
 	11, // 5: trestle.cluster.v1.ActivityResponse.traffic:type_name -> trestle.cluster.v1.Traffic
 	19, // 6: trestle.cluster.v1.ActivityResponse.events:type_name -> trestle.cluster.v1.Event
-	18, // 7: trestle.cluster.v1.ActivityResponse.cursor:type_name -> trestle.cluster.v1.EventCursor
-	20, // 8: trestle.cluster.v1.ActivityResponse.process:type_name -> trestle.cluster.v1.Process
-	21, // 9: trestle.cluster.v1.ActivityResponse.latest:type_name -> trestle.cluster.v1.Sample
-	21, // 10: trestle.cluster.v1.ActivityResponse.samples:type_name -> trestle.cluster.v1.Sample
-	14, // 11: trestle.cluster.v1.TableSizesResponse.ranges:type_name -> trestle.cluster.v1.TableSizesResponse.Range
-	15, // 12: trestle.cluster.v1.TableSizesResponse.Range.tables:type_name -> trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
-	0,  // 13: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
-	3,  // 14: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
-	5,  // 15: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
-	7,  // 16: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
-	9,  // 17: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
-	22, // 18: trestle.cluster.v1.NodeService.Workload:input_type -> trestle.cluster.v1.WorkloadRequest
-	12, // 19: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
-	23, // 20: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
-	1,  // 21: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
-	4,  // 22: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
-	6,  // 23: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
-	8,  // 24: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
-	10, // 25: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
-	24, // 26: trestle.cluster.v1.NodeService.Workload:output_type -> trestle.cluster.v1.WorkloadResponse
-	13, // 27: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
-	25, // 28: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
-	21, // [21:29] is the sub-list for method output_type
-	13, // [13:21] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	20, // 7: trestle.cluster.v1.ActivityResponse.activity:type_name -> trestle.cluster.v1.Activity
+	18, // 8: trestle.cluster.v1.ActivityResponse.cursor:type_name -> trestle.cluster.v1.ActivityCursor
+	14, // 9: trestle.cluster.v1.TableSizesResponse.ranges:type_name -> trestle.cluster.v1.TableSizesResponse.Range
+	15, // 10: trestle.cluster.v1.TableSizesResponse.Range.tables:type_name -> trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
+	0,  // 11: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
+	3,  // 12: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
+	5,  // 13: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
+	7,  // 14: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
+	9,  // 15: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
+	21, // 16: trestle.cluster.v1.NodeService.Workload:input_type -> trestle.cluster.v1.WorkloadRequest
+	12, // 17: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
+	22, // 18: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
+	1,  // 19: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
+	4,  // 20: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
+	6,  // 21: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
+	8,  // 22: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
+	10, // 23: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
+	23, // 24: trestle.cluster.v1.NodeService.Workload:output_type -> trestle.cluster.v1.WorkloadResponse
+	13, // 25: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
+	24, // 26: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
+	19, // [19:27] is the sub-list for method output_type
+	11, // [11:19] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_node_proto_init() }

@@ -32,3 +32,13 @@ func (p *Pool) Used() float64 {
 	defer p.mu.Unlock()
 	return 1 - float64(p.free)/float64(p.limits.Capacity)
 }
+
+// Claims counts those that have a loan, or are waiting for one.
+func (p *Pool) Claims() (claims int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, g := range p.groups {
+		claims += g.users
+	}
+	return claims
+}

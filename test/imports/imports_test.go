@@ -43,6 +43,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/internal/gossip", "proto/wait server/internal/parallel", stores},
 	{"server/internal/datadir", "server/secret partition/integrity partition/encryption", raft},
 	{"server/internal/tempfile", "partition/encryption", nodeOnly},
+	{"server/internal/advice", shared + " partition/encryption server/internal/human", nodeOnly},
 	{"server/internal/balance", shared + " router/... partition/clock server/internal/parallel", nodeOnly},
 	// A mirror keeps its own ledger in Pebble, on the machine that runs the command.
 	{"server/internal/tablecopy", "proto/... client server/internal/...", raft + " " + memberlist},

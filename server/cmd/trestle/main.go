@@ -10,6 +10,7 @@ import (
 	// Mozilla's certificate authorities, for a system that has none of its own, as the image has not.
 	_ "golang.org/x/crypto/x509roots/fallback"
 
+	"trestle/server"
 	"trestle/server/internal/cli"
 	"trestle/server/internal/memory"
 )
@@ -19,5 +20,6 @@ func main() {
 	// The first signal asks for a clean stop, and a second ends the process at once.
 	context.AfterFunc(ctx, restoreSignals)
 	memory.RelaxCollector()
-	os.Exit(cli.Run(ctx, describeBuild()))
+	server.Release = describeBuild()
+	os.Exit(cli.Run(ctx, server.Release))
 }

@@ -27,6 +27,8 @@ type Service struct {
 	ClusterID func() string
 	// Describe asks a node about itself.
 	Describe func(ctx context.Context, node string) (*clusterpb.DescribeResponse, error)
+	// NameNodes, if set, adds what this node remembers of the nodes that a status has only the ids of.
+	NameNodes func(*clusterpb.StatusResponse)
 }
 
 // sync gives up when a request would.
@@ -44,7 +46,9 @@ func (s *Service) Status(ctx context.Context, _ *clusterpb.StatusRequest) (*clus
 		return nil, peers.Status(err)
 	}
 	resp := balance.TakeSurvey(ctx, s.Cluster, s.Router.Catalog()).Status(s.Router.Catalog())
-	resp.Cluster = s.ClusterID()
+	if resp.Cluster = s.ClusterID(); s.NameNodes != nil {
+		s.NameNodes(resp)
+	}
 	return resp, nil
 }
 

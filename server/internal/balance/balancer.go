@@ -51,11 +51,9 @@ type Balancer struct {
 	// ScrubEvery is how often each range's replicas are compared.
 	ScrubEvery time.Duration
 	Logger     *slog.Logger
-	// Note is told what the balancer does, and sees of the nodes. It must not wait.
-	Note func(kind, node, text string)
+	// Note is told what the balancer does. It must not wait.
+	Note func(kind, node, text string, ranges ...uint64)
 
-	// silent has the nodes that did not answer the last survey.
-	silent   map[string]bool
 	scrubber scrubber
 	// latest is nil unless the node leads the catalog.
 	latest atomic.Pointer[Survey]
@@ -79,7 +77,7 @@ func (b *Balancer) Run(ctx context.Context) {
 			continue
 		}
 		if p == nil {
-			p, b.silent = newPlanner(b.DeadAfter, b.Merges), nil
+			p = newPlanner(b.DeadAfter, b.Merges)
 		}
 		if b.round(ctx, p) {
 			steppedAt = time.Now()
@@ -121,7 +119,6 @@ func (b *Balancer) round(ctx context.Context, p *planner) bool {
 	catalog := b.Router.Catalog()
 	survey := TakeSurvey(ctx, b.Cluster, catalog)
 	b.latest.Store(survey)
-	b.noteSilence(survey)
 	steps := p.plan(survey, splitting, time.Now())
 
 	for _, cmd := range survey.CatalogUpdates(catalog) {
@@ -251,27 +248,15 @@ func within(ctx context.Context, timeout time.Duration, do func(context.Context)
 	return do(ctx)
 }
 
-// noteSilence tells of each node that has stopped answering, or begun again.
-func (b *Balancer) noteSilence(s *Survey) {
-	silent := make(map[string]bool)
-	for _, n := range s.nodes {
-		switch silent[n.Id] = !n.up(); {
-		case !n.up() && !n.Dead && !b.silent[n.Id]:
-			b.Note("node", n.Id, "Does not answer")
-		case n.up() && b.silent[n.Id]:
-			b.Note("node", n.Id, "Answers again")
-		}
-	}
-	b.silent = silent
-}
-
 func (b *Balancer) noteStep(s step) {
-	note := func(kind, node, format string) { b.Note(kind, node, fmt.Sprintf(format, s.shard.Id)+" ("+s.why+")") }
+	note := func(kind, node, format string, others ...uint64) {
+		b.Note(kind, node, fmt.Sprintf(format, s.shard.Id)+" ("+s.why+")", append(others, s.shard.Id)...)
+	}
 	switch s.kind {
 	case splitRange:
 		note("split", s.shard.leader.Id, "Split range %d")
 	case mergeRanges:
-		note("merge", s.shard.leader.Id, fmt.Sprint("Merged range ", s.right.Id, " into range %d"))
+		note("merge", s.shard.leader.Id, fmt.Sprint("Merged range ", s.right.Id, " into range %d"), s.right.Id)
 	case handOver:
 		note("election", s.member.Node, "Was handed range %d")
 	case addReplica:

@@ -33,7 +33,7 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 			Range: r.RangeDescriptor, Size: r.state.GetSize(), Load: r.report.GetLoad(), Wanted: uint32(s.wanted(r)),
 			HotPartition:   namePartition(tables, r.report.GetHotPartition()),
 			LargePartition: namePartition(tables, r.report.GetLargePartition()),
-			Differing:      r.disputed(), ClockAhead: int64(r.clockAhead()),
+			Differing:      r.disputed(), ClockAhead: int64(r.clockAhead()), LoadUnknown: r.report == nil || r.report.Load == nil,
 		}
 		for _, busy := range r.report.GetBusiest() {
 			if named := namePartition(tables, busy.Key); named != nil {

@@ -10,6 +10,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/server/internal/advice"
 	"trestle/server/internal/human"
 	"trestle/server/internal/operator"
 )
@@ -25,6 +26,8 @@ type rangeView struct {
 	Load           float64       `json:"load"`
 	WantedReplicas uint32        `json:"wanted_replicas"`
 	Replicas       []replicaView `json:"replicas"`
+
+	loadUnknown bool
 }
 
 type replicaView struct {
@@ -61,7 +64,7 @@ func viewRanges(resp *clusterpb.StatusResponse) []rangeView {
 		span := keys.SpanOf(r.Range.Span)
 		views[i] = rangeView{
 			ID: r.Range.Id, Catalog: r.Range.Id == keys.CatalogID, Start: hex.EncodeToString(span.Start), End: hex.EncodeToString(span.End),
-			Generation: r.Range.Generation, Leader: r.Leader, SizeBytes: r.Size, Load: r.Load, WantedReplicas: r.Wanted,
+			Generation: r.Range.Generation, Leader: r.Leader, SizeBytes: r.Size, Load: r.Load, WantedReplicas: r.Wanted, loadUnknown: r.LoadUnknown,
 		}
 		for _, member := range r.Range.Members {
 			node := resp.Node(member.Node).GetNode()
@@ -91,7 +94,11 @@ func rangeRows(ranges []rangeView) [][]any {
 			}
 		}
 		slices.Sort(others)
-		rows = append(rows, []any{nameRange(r.ID), human.ShortKey(r.Start), human.Size(r.SizeBytes), perSecond(r.Load), leader, strings.Join(others, ", ")})
+		load := perSecond(r.Load)
+		if r.loadUnknown {
+			load = ""
+		}
+		rows = append(rows, []any{advice.NameRange(r.ID), human.ShortKey(r.Start), human.Size(r.SizeBytes), load, leader, strings.Join(others, ", ")})
 	}
 	return rows
 }

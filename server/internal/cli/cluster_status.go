@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/server/internal/advice"
 	"trestle/server/internal/human"
 	"trestle/server/internal/operator"
 )
@@ -74,17 +74,12 @@ type copyView struct {
 	Checksum string `json:"checksum"`
 	// Entities is null until a scrub has counted them.
 	Entities *uint64 `json:"entities"`
-	label    string
 }
 
 type aheadView struct {
 	Range   uint64 `json:"range"`
 	Seconds int64  `json:"seconds"`
 }
-
-// adviceOnDifference never has a copy deleted: the odd one out may be the only one that is right.
-const adviceOnDifference = `Empty no directory: the replica that differs from the rest may be the right one. The manual's "Replicas that differ" has the steps.
-`
 
 type partitionView struct {
 	Range        uint64 `json:"range"`
@@ -135,7 +130,7 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 			v.UnderReplicatedRanges = append(v.UnderReplicatedRanges, id)
 		}
 		if r.Differs() {
-			v.DifferingRanges = append(v.DifferingRanges, viewDifference(resp, r))
+			v.DifferingRanges = append(v.DifferingRanges, viewDifference(r))
 		}
 		if r.ClockAhead > 0 {
 			v.RangesAhead = append(v.RangesAhead, aheadView{id, int64(time.Duration(r.ClockAhead).Seconds())})
@@ -154,10 +149,10 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 	return v
 }
 
-func viewDifference(resp *clusterpb.StatusResponse, r *clusterpb.RangeStatus) differenceView {
+func viewDifference(r *clusterpb.RangeStatus) differenceView {
 	view := differenceView{Range: r.Range.Id}
 	for _, c := range r.Differing {
-		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, resp.Label(c.Node)})
+		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities})
 	}
 	return view
 }
@@ -192,57 +187,14 @@ func (v *statusView) print(out io.Writer) error {
 	}
 
 	var notes strings.Builder
-	if len(v.LeaderlessRanges) > 0 {
-		fmt.Fprintf(&notes, "Ranges without a leader: %s\n", nameRanges(v.LeaderlessRanges))
-	}
-	if len(v.UnderReplicatedRanges) > 0 {
-		fmt.Fprintf(&notes, "Under-replicated ranges: %s\n", nameRanges(v.UnderReplicatedRanges))
-	}
-	adviseOnDownNodes(&notes, v.status)
-	for _, d := range v.DifferingRanges {
-		d.print(&notes)
-	}
-	if len(v.DifferingRanges) > 0 {
-		notes.WriteString(adviceOnDifference)
-	}
-	for _, r := range v.RangesAhead {
-		fmt.Fprintf(&notes, "The clock of range %s is ahead by %v, and so are the Timestamps that it gives.\n", nameRange(r.Range), time.Duration(r.Seconds)*time.Second)
-	}
-	for _, n := range v.Nodes {
-		if n.SetAsideBytes > 0 {
-			fmt.Fprintf(&notes, "Node %s has set aside %s of damaged files, as damaged-* in its data directory.\n", n.ID, human.Size(n.SetAsideBytes))
-		}
-	}
-	printEncryption(&notes, v.Nodes)
-	for _, p := range v.HotPartitions {
-		fmt.Fprintf(&notes, "Too hot to split: %v\n", p)
-	}
-	for _, p := range v.LargePartitions {
-		fmt.Fprintf(&notes, "Too large to split: %v\n", p)
-	}
-	if v.LastBackup != nil {
-		age := human.Duration(max(0, time.Since(*v.LastBackup)).Round(time.Second))
-		fmt.Fprintf(&notes, "The last good backup is of %s, %v ago.\n", v.LastBackup.Format(time.RFC3339), age)
-	}
-	if v.Replicas > 0 && slices.ContainsFunc(v.Nodes, func(n nodeView) bool { return n.Version > v.Version }) {
-		fmt.Fprintf(&notes, "The cluster is at version %d. Once every node has the new release, run \"trestle cluster upgrade\".\n", v.Version)
+	for _, note := range advice.On(v.status) {
+		notes.WriteString(note.Text)
 	}
 	if notes.Len() == 0 {
 		return nil
 	}
 	_, err := fmt.Fprint(out, "\n", notes.String())
 	return err
-}
-
-func (d differenceView) print(out io.Writer) {
-	fmt.Fprintf(out, "The replicas of range %s differ:\n", nameRange(d.Range))
-	for _, c := range d.Replicas {
-		fmt.Fprintf(out, "  node %s: checksum %s", human.Safe(c.label), c.Checksum)
-		if c.Entities != nil && d.Range != keys.CatalogID {
-			fmt.Fprintf(out, ", entities: %d", *c.Entities)
-		}
-		fmt.Fprintln(out)
-	}
 }
 
 func (n nodeView) describe() string {
@@ -261,23 +213,4 @@ func (n nodeView) describe() string {
 		}
 	}
 	return strings.Join(words, ", ")
-}
-
-func (p partitionView) String() string {
-	return fmt.Sprintf("PartitionKey %q of %s, in range %d", p.PartitionKey, human.Safe(p.Account+"/"+p.Table), p.Range)
-}
-
-func nameRange(id uint64) string {
-	if id == keys.CatalogID {
-		return "0 (catalog)"
-	}
-	return strconv.FormatUint(id, 10)
-}
-
-func nameRanges(ids []uint64) string {
-	names := make([]string, len(ids))
-	for i, id := range ids {
-		names[i] = nameRange(id)
-	}
-	return strings.Join(names, ", ")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trestle/server/internal/advice"
 	"trestle/server/internal/human"
 	"trestle/server/internal/operator"
 )
@@ -43,10 +44,10 @@ func (o *clusterOptions) verify(cmd *cobra.Command, _ []string, c *operator.Clie
 		return err
 	}
 	if ids := view.With(operator.Unchecked); len(ids) > 0 {
-		err = errors.Join(fmt.Errorf("could not check every replica of range %s", nameRanges(ids)), err)
+		err = errors.Join(fmt.Errorf("could not check every replica of range %s", advice.NameRanges(ids)), err)
 	}
 	if ids := view.With(operator.Different); len(ids) > 0 {
-		err = errors.Join(fmt.Errorf("%w in range %s", errDifferent, nameRanges(ids)), err)
+		err = errors.Join(fmt.Errorf("%w in range %s", errDifferent, advice.NameRanges(ids)), err)
 	}
 	if o.json {
 		return errors.Join(err, printJSON(cmd.OutOrStdout(), view))
@@ -61,18 +62,18 @@ func printVerification(out io.Writer, v *operator.Verification) error {
 		case r.Result == operator.Identical:
 			continue
 		case r.Result == operator.Different:
-			fmt.Fprintf(&text, "Range %s differs at index %d:\n", nameRange(r.ID), r.Index)
+			fmt.Fprintf(&text, "Range %s differs at index %d:\n", advice.NameRange(r.ID), r.Index)
 		case r.Problem != "":
-			fmt.Fprintf(&text, "Range %s was not checked: %s\n", nameRange(r.ID), human.Safe(r.Problem))
+			fmt.Fprintf(&text, "Range %s was not checked: %s\n", advice.NameRange(r.ID), human.Safe(r.Problem))
 		default:
-			fmt.Fprintf(&text, "Range %s was not checked on every node:\n", nameRange(r.ID))
+			fmt.Fprintf(&text, "Range %s was not checked on every node:\n", advice.NameRange(r.ID))
 		}
 		for _, replica := range r.Replicas {
 			fmt.Fprintf(&text, "  node %s: %s\n", human.Safe(replica.Label), human.Safe(replica.Checksum+replica.Problem))
 		}
 	}
 	if v.Result == operator.Different {
-		text.WriteString(adviceOnDifference)
+		text.WriteString(advice.OnDifference)
 	}
 	if v.Result == operator.Identical {
 		fmt.Fprintf(&text, "The replicas are identical, in the catalog and in %s.\n", human.Count(len(v.Ranges)-1, "range"))

@@ -173,6 +173,11 @@ func (x *exchange) decode(into any, limit int64) error {
 }
 
 func (c *console) forOperator(serve func(context.Context) any) http.Handler {
+	return forOperatorWith(c, func(ctx context.Context, _ struct{}) (any, error) { return serve(ctx), nil })
+}
+
+// forOperatorWith is forOperator for a call that has arguments.
+func forOperatorWith[Args any](c *console, serve func(context.Context, Args) (any, error)) http.Handler {
 	return c.call(func(x *exchange) (any, error) {
 		v, err := c.viewerOf(x, "")
 		if err != nil {
@@ -182,7 +187,11 @@ func (c *console) forOperator(serve func(context.Context) any) http.Handler {
 			_ = c.refuse(x, v, err)
 			return nil, errcode.New(errcode.AuthorizationFailure, `This needs an operator's token, from "trestle cluster token".`)
 		}
-		return serve(x.Context()), nil
+		var args Args
+		if err := x.decode(&args, maxAdminBytes); err != nil {
+			return nil, err
+		}
+		return serve(x.Context(), args)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/router"
 	"trestle/router/admission"
+	"trestle/server/internal/activity"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/balance"
 	"trestle/server/internal/monitor"
@@ -29,7 +30,6 @@ var built embed.FS
 // Cluster reaches the nodes, including this one.
 type Cluster interface {
 	balance.Cluster
-	Activity(ctx context.Context, node string) (*clusterpb.ActivityResponse, error)
 	Workload(ctx context.Context, node string) (*clusterpb.WorkloadResponse, error)
 	TableSizes(ctx context.Context, node string) (*clusterpb.TableSizesResponse, error)
 }
@@ -41,6 +41,7 @@ type Config struct {
 	Cluster   Cluster
 	Admin     clusterpb.AdminServiceServer
 	Recorder  *monitor.Recorder
+	Activity  *activity.Log
 	Secrets   secret.Ring
 	Endpoints Endpoints
 	// Development lets this machine see and change everything without a sign-in.
@@ -54,7 +55,7 @@ type Config struct {
 
 type console struct {
 	Config
-	overview   monitor.Recent[*overview]
+	surveys    surveys
 	sizes      monitor.Recent[tableSizes]
 	workload   monitor.Recent[*workloadView]
 	protection monitor.Recent[*protectionView]
@@ -76,6 +77,11 @@ func New(cfg Config) http.Handler {
 	mux.Handle("POST /api/workload", c.forOperator(c.describeWorkload))
 	mux.Handle("POST /api/protection", c.forOperator(c.describeProtection))
 	mux.Handle("POST /api/accounts", c.forOperator(c.listAccounts))
+	mux.Handle("POST /api/chart", forOperatorWith(c, c.chart))
+	mux.Handle("POST /api/events", forOperatorWith(c, c.listEvents))
+	mux.Handle("POST /api/node", forOperatorWith(c, c.describeNode))
+	mux.Handle("POST /api/range", forOperatorWith(c, c.describeRange))
+	mux.Handle("POST /api/ranges", forOperatorWith(c, c.findRanges))
 	mux.Handle("POST /api/audit", forAdmin(c, auth.ReadAudit, c.readAudit))
 	mux.Handle("POST /api/keys", forAdmin(c, auth.ReadAudit, c.listKeys))
 	mux.Handle("POST /api/create-key", forAdmin(c, auth.ManageAccounts, c.createKey))

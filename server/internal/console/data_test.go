@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"trestle/client"
 	"trestle/server"
@@ -139,27 +138,4 @@ func TestSizesAreOfEachTablesOwnRows(t *testing.T) {
 			t.Errorf("table %d has %d bytes, want from %d to %d", i, got, want[0], want[1])
 		}
 	}
-}
-
-func TestTheOverviewShowsTrafficHeatAndSplits(t *testing.T) {
-	b := startWithTable(t, server.Config{SplitBytes: 256 << 10, LoadWindow: 200 * time.Millisecond})
-	fill(b, "Orders", 10, strings.Repeat("x", 1000))
-	b.expect(http.StatusBadRequest, "/query", object{"table": "Orders", "filter": "("})
-	type overview struct {
-		Nodes []struct {
-			Traffic struct{ Writes, Refused, Failed int }
-		}
-		Hottest []struct{ Table, PartitionKey string }
-		Events  []struct{ Kind string }
-	}
-	must.Eventually(t, "the overview to show it all", func() error {
-		fill(b, "Orders", 1, "")
-		o := decode[overview](b.asOperator(), "cluster", object{})
-		has := func(kind string) bool { return slices.Contains(o.Events, struct{ Kind string }{kind}) }
-		if traffic := o.Nodes[0].Traffic; traffic.Writes <= 10 || traffic.Refused != 1 || traffic.Failed != 0 || !has("split") || !has("election") ||
-			len(o.Hottest) != 1 || o.Hottest[0].Table != "Orders" || o.Hottest[0].PartitionKey != "0" {
-			return fmt.Errorf("it is %+v", o)
-		}
-		return nil
-	})
 }

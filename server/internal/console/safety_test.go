@@ -43,6 +43,12 @@ func TestEachViewerReachesOnlyItsOwn(t *testing.T) {
 		}
 	}
 
+	for name, args := range map[string]object{"chart": {}, "events": {}, "ranges": {}, "range": {"id": 1}, "node": {"id": nodesOf(operator)[0].ID}} {
+		stranger.expect(http.StatusUnauthorized, name, args)
+		shop.expect(http.StatusForbidden, name, args)
+		operator.do(name, args)
+	}
+
 	renamed := strings.Replace(shop.header.Get("Authorization"), ".shop.", ".other.", 1)
 	stranger.with("Authorization", renamed).expect(http.StatusUnauthorized, "accounts/other/tables", object{})
 	wrongKey := stranger.expect(http.StatusUnauthorized, "sign-in", credentials("shop", firstKey[1:]))

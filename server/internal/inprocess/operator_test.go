@@ -32,7 +32,7 @@ func (c *cluster) Report(ctx context.Context, id string) (*clusterpb.NodeReport,
 // balance runs a balancer until the test ends.
 func (c *cluster) balance(deadAfter time.Duration) {
 	b := &balance.Balancer{Cluster: c, Router: c.router, Leads: func() bool { return true }, DeadAfter: deadAfter, Merges: c.merges, Logger: c.logger()}
-	b.Note = func(string, string, string) {}
+	b.Note = func(string, string, string, ...uint64) {}
 	var running sync.WaitGroup
 	running.Go(func() { b.Run(c.t.Context()) })
 	c.t.Cleanup(running.Wait)

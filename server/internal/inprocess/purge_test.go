@@ -29,7 +29,7 @@ type purger struct {
 func (c *cluster) startPurger(maxKept int) *purger {
 	p := &purger{c: c}
 	purging := &janitor.Purger{
-		Router: c.router, MaxKept: maxKept, Logger: c.logger(), Note: func(string, string, string) { p.events.Add(1) },
+		Router: c.router, MaxKept: maxKept, Logger: c.logger(), Note: func(string, string, string, ...uint64) { p.events.Add(1) },
 		Leads: func() bool { return p.rounds.Add(1) > 0 },
 		Now:   func(context.Context) (entity.Ticks, error) { return entity.Ticks(p.now.Load()), nil },
 		Reports: func() []*clusterpb.NodeReport {

@@ -50,7 +50,7 @@ type Purger struct {
 	Metrics prometheus.Registerer
 	Logger  *slog.Logger
 	// Note is told of each purge that comes early. It must not wait.
-	Note func(kind, node, text string)
+	Note func(kind, node, text string, ranges ...uint64)
 
 	purged *prometheus.CounterVec
 	disks  map[string]*disk

@@ -17,6 +17,17 @@ export function size(bytes: number | null) {
 
 export const clock = (milliseconds: number) => new Date(milliseconds).toLocaleTimeString("en-GB");
 
+/** A moment of an earlier day has its date too. */
+export function when(milliseconds: number) {
+  const moment = new Date(milliseconds);
+  const today = moment.toDateString() === new Date().toDateString();
+  return today
+    ? clock(milliseconds)
+    : `${moment.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${clock(milliseconds)}`;
+}
+
+export const percent = (share: number) => `${brief.format(Math.round(share * 1000) / 10)}%`;
+
 /** Shortens a time that the server gave, to the second or the millisecond. */
 export const utc = (time: string, fine = false) =>
   time &&

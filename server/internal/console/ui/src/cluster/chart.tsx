@@ -1,23 +1,30 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { clock } from "../format";
-import type { Sample } from "./samples";
+import { clock, when } from "../format";
+import type { Measure, Point } from "./overview";
 
-/** The charts widen from the first of these, in seconds, to the second. */
-const shortestWindow = 30;
-export const longestWindow = 300;
-const height = 150;
+const height = 120;
+/** The seconds that may lie between two labels. */
+const labelSteps = [1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720].map((minutes) => minutes * 60);
+
+export interface Line {
+  label: string;
+  field: Measure;
+  color: "blue" | "teal" | "amber" | "red";
+}
 
 interface Props {
   title: string;
-  samples: Sample[];
-  lines: { label: string; field: keyof Sample; color: "blue" | "teal" | "amber" | "red" }[];
+  points: Point[];
+  lines: Line[];
   format: (value: number) => string;
   /** The top of the scale when there is nothing to show. */
   least: number;
+  /** The steps that the scale may have, if the usual ones would not be round in its unit. */
+  steps?: number[];
 }
 
-export function Chart({ title, samples, lines, format, least }: Props) {
+export function Chart({ title, points, lines, format, least, steps }: Props) {
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | null>(null);
   const [pointed, setPointed] = useState<number | null>(null);
@@ -39,14 +46,26 @@ export function Chart({ title, samples, lines, format, least }: Props) {
         cursor: { y: false, drag: { x: false } },
         hooks: { setCursor: [(u) => setPointed(u.cursor.idx ?? null)] },
         scales: {
-          x: { range: ({ data: [times] }) => windowOver(times[0], times[times.length - 1]) },
           y: { range: (_u, _min, max) => [0, Math.max(least, max * 1.15)] },
         },
         axes: [
-          { ...axis, size: 24, space: 90, values: (_u, times) => times.map((time) => clock(time * 1000)) },
-          { ...axis, size: 56, space: 24, values: (_u, values) => values.map(format) },
+          {
+            ...axis,
+            size: 24,
+            space: 40,
+            incrs: labelSteps,
+            values: (_u, times) => times.map((time) => clock(time * 1000).slice(0, 5)),
+          },
+          { ...axis, size: 56, space: 24, ...(steps && { incrs: steps }), values: (_u, values) => values.map(format) },
         ],
-        series: [{}, ...lines.map((line) => ({ stroke: color(line.color), width: 2, points: { show: false } }))],
+        series: [
+          {},
+          ...lines.map((line) => ({
+            stroke: color(line.color),
+            width: 2,
+            points: { show: false, size: 4, fill: color(line.color), filter: loneValues },
+          })),
+        ],
       },
       [[], ...lines.map(() => [])],
       element,
@@ -65,16 +84,20 @@ export function Chart({ title, samples, lines, format, least }: Props) {
   }, []);
   useLayoutEffect(() => {
     plot.current?.setData([
-      samples.map((sample) => sample.time),
-      ...lines.map((line) => samples.map((sample) => sample[line.field])),
+      points.map((point) => point.time),
+      // uPlot leaves a gap for null, but draws across undefined.
+      ...lines.map((line) => points.map((point) => point[line.field] ?? null)),
     ]);
-  }, [samples]);
+  }, [points]);
 
-  const shown = samples.at(pointed ?? -1);
+  const shown = points.at(pointed ?? -1);
   return (
     <figure class="card chart" aria-label={title}>
-      <figcaption class="row">
-        <h2 class="apart">{title}</h2>
+      <figcaption>
+        <div class="row">
+          <h2 class="apart">{title}</h2>
+          {pointed !== null && shown && <small class="muted">{when(shown.time * 1000)}</small>}
+        </div>
         {lines.map(({ label, field, color }) => (
           <span key={field} class={`legend ${color}`}>
             {label} <strong>{typeof shown?.[field] === "number" ? format(shown[field]) : "–"}</strong>
@@ -86,6 +109,8 @@ export function Chart({ title, samples, lines, format, least }: Props) {
   );
 }
 
-function windowOver(first?: number, last = Date.now() / 1000): [number, number] {
-  return [Math.min(first ?? last, last - shortestWindow), last];
+/** A value between two gaps makes no line, so it gets a dot. */
+function loneValues({ data }: uPlot, series: number) {
+  const values = Array.from(data[series] ?? []);
+  return values.flatMap((value, i) => (value !== null && values[i - 1] == null && values[i + 1] == null ? [i] : []));
 }

@@ -1,13 +1,20 @@
 import type { ComponentChildren } from "preact";
+import { EventsPage } from "./events";
+import { NodePage, NodesPage } from "./nodes";
 import { Protection } from "./protection";
+import { RangePage } from "./range";
+import { RangesPage } from "./ranges";
 import { clusterRoute, linkTo } from "./route";
 import { Summary } from "./summary";
 import { Workload } from "./workload";
 import "./page.css";
 
-/** The cluster's pages, in the order of their tabs. Each is at #/cluster/PATH. */
-const pages: { path: string; title: string; show: () => ComponentChildren }[] = [
+/** The cluster's pages, in the order of their tabs. Each is at #/cluster/PATH, and one thing of it at #/cluster/PATH/ID. */
+const pages: { path: string; title: string; show: (id: string) => ComponentChildren }[] = [
   { path: "", title: "Overview", show: () => <Summary /> },
+  { path: "nodes", title: "Nodes", show: (id) => (id ? <NodePage key={id} id={id} /> : <NodesPage />) },
+  { path: "ranges", title: "Ranges", show: (id) => (id ? <RangePage key={id} id={id} /> : <RangesPage />) },
+  { path: "events", title: "Events", show: () => <EventsPage /> },
   { path: "workload", title: "Workload", show: () => <Workload /> },
   { path: "protection", title: "Protection", show: () => <Protection /> },
 ];
@@ -24,7 +31,7 @@ export function ClusterPage() {
           </a>
         ))}
       </nav>
-      {current?.show()}
+      {current?.show(route.id)}
     </>
   );
 }

@@ -1,21 +1,18 @@
 import type { ComponentChildren } from "preact";
-import { call } from "../api";
 import { Problem } from "../controls";
 import { clock } from "../format";
-import { useLoad } from "../hooks";
+import { usePoll } from "./poll";
 
-const timeout = 10_000;
+interface Props<T> {
+  call: string;
+  args?: object;
+  pause: number;
+  children: (answer: T, old: boolean) => ComponentChildren;
+}
 
 /** Shows a call's latest answer, and asks again after each pause. An answer that could not be renewed is marked as old. */
-export function Polled<T>(props: { call: string; pause: number; children: (answer: T, old: boolean) => ComponentChildren }) {
-  const { value, error } = useLoad(
-    async (signal) => ({
-      answer: await call<T>(props.call, {}, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeout)]) }),
-      at: Date.now(),
-    }),
-    [props.call],
-    props.pause,
-  );
+export function Polled<T>(props: Props<T>) {
+  const { value, error } = usePoll<T>(props.call, props.args ?? {}, props.pause);
   if (!value) return error ? <Problem error={error} /> : <p class="muted">Asking the nodes…</p>;
   return (
     <>

@@ -1,63 +1,90 @@
-import { headings, Sheet } from "../controls";
-import { counted, rate, size, whole } from "../format";
-import { catalogId, type Node, type Range } from "./overview";
+import type { ComponentChildren } from "preact";
+import { Sheet } from "../controls";
+import { Text } from "../data/value";
+import { rate, size, whole } from "../format";
+import { type Bound, catalogId, type Holder, type Range } from "./overview";
+import { linkTo } from "./route";
 
-const mostShown = 200;
+interface Props<R> {
+  holders: Holder[];
+  ranges: R[];
+  /** The headings of the range, its size, its load, and any more cells. */
+  head: ComponentChildren;
+  more?: (range: R) => ComponentChildren;
+}
 
-const differs = (range: Range) => Object.keys(range.differing).length > 0;
-
-const isSettled = (range: Range) =>
-  !range.leaderless &&
-  !differs(range) &&
-  Object.values(range.replicas).every((state) => state === "leader" || state === "follower");
-
-export function RangeMap({ nodes, ranges }: { nodes: Node[]; ranges: Range[] }) {
-  const holders = nodes.filter((node) => node.state !== "router-only");
+export function RangeMap<R extends Range>({ holders, ranges, head, more }: Props<R>) {
   const largest = Math.max(1, ...ranges.map((range) => range.bytes));
-  const busiest = Math.max(1, ...ranges.map((range) => range.load));
-  const notable = new Set(
-    ranges.toSorted((a, b) => Number(isSettled(a)) - Number(isSettled(b)) || b.load - a.load).slice(0, mostShown),
-  );
-  const head = headings("Range", "Size", "Load", ...holders.map((node) => node.label));
+  const busiest = Math.max(1, ...ranges.map((range) => range.load ?? 0));
+  const nodes = holders.map(({ id, label }) => (
+    <th key={id} class="holder">
+      <a href={linkTo("nodes", id)}>{label}</a>
+    </th>
+  ));
   return (
-    <section>
-      <h2>Ranges</h2>
-      <Sheet label="Ranges" class="short" head={head}>
-        {ranges
-          .filter((range) => notable.has(range))
-          .map((range) => (
-            <tr key={range.id}>
-              <th scope="row">
-                {range.id === catalogId ? `${range.id} (catalog)` : range.id}{" "}
-                {range.leaderless && <span class="pill down">no leader</span>}
-                {differs(range) && <span class="pill down">replicas differ</span>}
-              </th>
-              <Measure share={range.bytes / largest} text={size(range.bytes)} />
-              <Measure share={range.load / busiest} text={rate(range.load)} />
-              {holders.map(({ id }) => (
-                <td key={id}>
-                  {range.replicas[id] && <span class={`pill ${range.replicas[id]}`}>{range.replicas[id]}</span>}{" "}
-                  {describeCopy(range, id, holders)}
-                </td>
-              ))}
-            </tr>
+    <Sheet label="Ranges" class="ranges" head={[head, nodes]}>
+      {ranges.map((range) => (
+        <tr key={range.id}>
+          <th scope="row">
+            <a href={linkTo("ranges", range.id)}>{nameRange(range.id)}</a> <Troubles range={range} />
+          </th>
+          <Measure share={range.bytes / largest} text={size(range.bytes)} />
+          <Measure share={(range.load ?? 0) / busiest} text={loadOf(range)} />
+          {more?.(range)}
+          {holders.map(({ id }) => (
+            <td key={id}>
+              <Replica range={range} node={id} holders={holders} />
+            </td>
           ))}
-      </Sheet>
-      {ranges.some(differs) && (
-        <p>
-          Empty no directory: the replica that differs from the rest may be the right one. The manual's “Replicas that differ” has
-          the steps.
-        </p>
+        </tr>
+      ))}
+    </Sheet>
+  );
+}
+
+export const nameRange = (id: number) => (id === catalogId ? `${id} (catalog)` : `${id}`);
+
+export const loadOf = ({ load }: { load: number | null }) => (load === null ? "–" : rate(load));
+
+export const Troubles = ({ range }: { range: Range }) => (
+  <>
+    {range.leaderless && <span class="pill down">no leader</span>}
+    {Object.keys(range.differing).length > 0 && <span class="pill down">replicas differ</span>}
+    {range.tooHot && <span class="pill amber">too hot to split</span>}
+    {range.tooLarge && <span class="pill amber">too large to split</span>}
+  </>
+);
+
+export function Replica({ range, node, holders }: { range: Range; node: string; holders: Holder[] }) {
+  const state = range.replicas[node];
+  return (
+    <>
+      {state && <span class={`pill ${state}`}>{state}</span>} {describeCopy(range, node, holders)}
+    </>
+  );
+}
+
+const slots = 256;
+
+export function BoundText({ bound, uncut }: { bound: Bound | null; uncut?: boolean }) {
+  if (!bound) return <>–</>;
+  if (bound.slot === slots) return <>the end of slot {slots - 1}</>;
+  return (
+    <>
+      slot {bound.slot}
+      {bound.table !== null && `, ${bound.table || "a deleted table"}`}
+      {bound.partitionKey !== null && (
+        <>
+          , {bound.after && "after "}
+          <Text text={bound.partitionKey} uncut={uncut} />
+        </>
       )}
-      {ranges.length > mostShown && (
-        <p class="muted">Not shown: {counted(ranges.length - mostShown, "range")} with less trouble and less load.</p>
-      )}
-    </section>
+    </>
   );
 }
 
 /** Replicas that are alike get the same letter. */
-function describeCopy({ id, differing }: Range, node: string, nodes: Node[]) {
+function describeCopy({ id, differing }: Range, node: string, nodes: Holder[]) {
   const copy = differing[node];
   if (!copy) return null;
   const checksums = [...new Set(nodes.flatMap((other) => differing[other.id]?.checksum ?? []))];

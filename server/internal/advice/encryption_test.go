@@ -1,4 +1,4 @@
-package cli
+package advice
 
 import (
 	"strconv"
@@ -14,13 +14,11 @@ func TestOldKeysAreLetGoOnlyOnceEveryNodeIsDone(t *testing.T) {
 		return &clusterpb.NodeStatus{Up: true, Encryption: e}
 	}
 	printed := func(nodes ...*clusterpb.NodeStatus) string {
-		var views []nodeView
 		for i, n := range nodes {
 			n.Node = &clusterpb.Node{Id: strconv.Itoa(i + 1)}
-			views = append(views, viewNode(n))
 		}
 		var out strings.Builder
-		printEncryption(&out, views)
+		printEncryption(&out, &clusterpb.StatusResponse{Nodes: nodes})
 		return out.String()
 	}
 	done := up(&clusterpb.Encryption{Key: "b", OtherKeys: []string{"a"}})

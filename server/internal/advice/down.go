@@ -1,7 +1,6 @@
-package cli
+package advice
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -28,9 +27,10 @@ func adviseOnDownNodes(out io.Writer, s *clusterpb.StatusResponse) {
 	if len(down) == 0 {
 		return
 	}
+	isUp := func(node string) bool { return s.Node(node).GetUp() }
 	fmt.Fprintf(out, "Down, with replicas: %s\n", nameNodes(down))
 	switch {
-	case slices.ContainsFunc(s.Ranges, func(r *clusterpb.RangeStatus) bool { return lacksMajority(s, r) }):
+	case slices.ContainsFunc(s.Ranges, func(r *clusterpb.RangeStatus) bool { return r.Range.LacksMajority(isUp) }):
 		fmt.Fprint(out, `Some ranges have no majority, so they can't be rebuilt. Start those nodes again with their data, and nothing is lost.
 Only if the data is gone for good, restore a backup or use "trestle recover".
 `)
@@ -57,17 +57,6 @@ To scale down, use "helm upgrade --set nodes=N", which drains first. Helm 4 then
 	}
 }
 
-// lacksMajority counts nodes, so unlike Leaderless it is false during an election.
-func lacksMajority(s *clusterpb.StatusResponse, r *clusterpb.RangeStatus) bool {
-	up := 0
-	for _, member := range r.Range.Members {
-		if member.Voter && s.Node(member.Node).GetUp() {
-			up++
-		}
-	}
-	return up <= r.Range.CountVoters()/2
-}
-
 var podName = regexp.MustCompile(`^([a-z][-a-z0-9]*)-([0-9]{1,4})$`)
 
 // scaledDown returns the StatefulSet whose last pods are down with replicas, if any, and the size that has them all.
@@ -92,7 +81,7 @@ func scaledDown(s *clusterpb.StatusResponse) (set string, replicas int) {
 	return set, replicas
 }
 
-func nameNode(n *clusterpb.Node) string { return human.Safe(cmp.Or(n.Name, n.Address, n.Id)) }
+func nameNode(n *clusterpb.Node) string { return human.Safe(n.ShortLabel()) }
 
 func nameNodes(nodes []*clusterpb.Node) string {
 	names := make([]string, len(nodes))

@@ -72,3 +72,8 @@ export async function look(page, name) {
   await save("narrow");
   await page.setViewportSize(wide);
 }
+
+/** Has the Go test do something to the cluster. */
+export async function step(name) {
+  expect((await fetch(`${process.env.STEPS}/${name}`)).ok).toBe(true);
+}

@@ -45,6 +45,11 @@ func (s *StatusResponse) CanSpare(node string) error {
 	return nil
 }
 
+// KnowsLoadOf reports whether a node is up, and has measured every range that it leads.
+func (s *StatusResponse) KnowsLoadOf(n *NodeStatus) bool {
+	return n.Up && !slices.ContainsFunc(s.Ranges, func(r *RangeStatus) bool { return r.Leader == n.Node.Id && r.LoadUnknown })
+}
+
 func (s *StatusResponse) nameRanges(chosen func(*RangeStatus) bool) string {
 	var ids []uint64
 	for _, r := range s.Ranges {

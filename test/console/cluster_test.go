@@ -89,7 +89,7 @@ func TestAnOutage(t *testing.T) {
 
 func TestRanges(t *testing.T) {
 	t.Parallel()
-	hotKey := "tenant/" + strings.Repeat("0123456789", 15) + "/end"
+	hotKey := "tenant:" + strings.Repeat("0123456789", 15) + ":end"
 	cluster := harness.StartCluster(t, harness.Options{
 		Nodes: 1, Named: true, ServeFlags: []string{"--split-size", "64KiB"}, InitFlags: []string{"--replicas", "1", "--ranges", "60"},
 	})

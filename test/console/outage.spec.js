@@ -7,7 +7,7 @@ const chart = (page, name) => page.getByRole("figure", { name });
 const card = (page, name) => page.getByRole("listitem", { name, exact: true });
 const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
 
-/** Returns a chart's teal line from left to right, with "-" where it is drawn and " " where it is not. */
+/** Returns a chart's line from left to right, with "-" where it is drawn and " " where it is not. */
 const lineOf = (page, name) =>
   chart(page, name)
     .locator("canvas")
@@ -90,7 +90,7 @@ test("the cluster's page tells the truth from before init to after an outage", a
     // Only what was stored can tell of a node that has gone.
     await follow(page, "router");
     await expect(page.getByRole("main")).toContainText(/router\s*gone/);
-    await expect.poll(() => lineOf(page, "Requests")).toContain("-");
+    await expect.poll(() => lineOf(page, "Memory")).toContain("-");
   });
 
   await test.step("a node that is back has a gap in its charts", async () => {

@@ -47,9 +47,9 @@ test("a range can be found and opened, and keeps its heat through a split", asyn
   });
 
   await test.step("while its range splits, the partition stays in the list and the load is a dash", async () => {
-    const before = await hottest.getByRole("link").textContent();
+    await hottest.getByRole("link").click();
+    await expect(page.getByRole("main")).toContainText(/Load[1-9]/);
     await step("grow");
-    await page.goto(`#/cluster/ranges/${before}`);
     await expect(page.getByRole("main")).toContainText("Load–");
     await tab("Overview");
     await expect(health(page)).toContainText("healthy");

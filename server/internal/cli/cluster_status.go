@@ -176,11 +176,14 @@ func (v *statusView) print(out io.Writer) error {
 
 	rows := [][]any{{"NODE", "NAME", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADS", "SIZE", "LOAD", "DISK FREE"}}
 	for _, n := range v.Nodes {
-		free := ""
+		var load, free string
+		if v.status.KnowsLoadOf(n.status) {
+			load = perSecond(n.Load)
+		}
 		if n.DiskBytes > 0 {
 			free = human.Size(n.DiskFreeBytes)
 		}
-		rows = append(rows, []any{n.ID, n.Name, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, human.Size(n.SizeBytes), perSecond(n.Load), free})
+		rows = append(rows, []any{n.ID, n.Name, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, human.Size(n.SizeBytes), load, free})
 	}
 	if err := printTable(out, rows); err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
-	"trestle/proto/keys"
 	"trestle/server/internal/advice"
 )
 
@@ -51,24 +50,31 @@ func (c *console) describeCluster(ctx context.Context) any {
 		o.Nodes = append(o.Nodes, c.viewNode(s, n))
 	}
 	slices.SortStableFunc(o.Nodes, func(a, b nodeView) int { return cmp.Compare(a.Label, b.Label) })
-	notable := s.notable()
-	for _, r := range s.Ranges {
-		if r.Range.Id != keys.CatalogID {
-			o.Bytes += r.Size
-		}
-		if slices.Contains(notable, r) {
-			o.Notable = append(o.Notable, s.viewRange(r))
-		}
+	for _, r := range s.data {
+		o.Bytes += r.Size
+	}
+	for _, r := range s.notable() {
+		o.Notable = append(o.Notable, s.viewRange(r))
 	}
 	return o
 }
 
-// notable returns the few ranges with the most trouble, and then the most load.
+// notable returns the few ranges with the most trouble, and then load, and then size. Only trouble changes their order, so
+// that the rows don't jump about.
 func (s *survey) notable() []*clusterpb.RangeStatus {
-	sorted := slices.SortedStableFunc(slices.Values(s.Ranges), func(a, b *clusterpb.RangeStatus) int {
-		return cmp.Or(cmp.Compare(troubleOf(b), troubleOf(a)), cmp.Compare(b.Load, a.Load))
+	// A busy range that has just split has no load yet, but its hottest partitions have their last.
+	least := make(map[uint64]float64)
+	for _, p := range s.hottest {
+		least[p.Range] += p.Load
+	}
+	load := func(r *clusterpb.RangeStatus) float64 { return max(r.Load, least[r.Range.Id]) }
+	byTrouble := func(a, b *clusterpb.RangeStatus) int { return cmp.Compare(troubleOf(b), troubleOf(a)) }
+	chosen := slices.SortedStableFunc(slices.Values(s.Ranges), func(a, b *clusterpb.RangeStatus) int {
+		return cmp.Or(byTrouble(a, b), cmp.Compare(load(b), load(a)), cmp.Compare(b.Size, a.Size))
 	})
-	return sorted[:min(len(sorted), notableRanges)]
+	chosen = chosen[:min(len(chosen), notableRanges)]
+	slices.SortFunc(chosen, func(a, b *clusterpb.RangeStatus) int { return cmp.Or(byTrouble(a, b), cmp.Compare(a.Range.Id, b.Range.Id)) })
+	return chosen
 }
 
 func milliseconds(ticks int64) int64 { return entity.Ticks(ticks).Time().UnixMilli() }

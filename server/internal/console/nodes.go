@@ -54,7 +54,7 @@ func (c *console) viewNode(s *survey, n *clusterpb.NodeStatus) nodeView {
 	if n.Up {
 		view.Latest = activity.PointOf(sample)
 	}
-	if n.Up && !slices.ContainsFunc(s.Ranges, func(r *clusterpb.RangeStatus) bool { return r.Leader == n.Node.Id && r.LoadUnknown }) {
+	if s.KnowsLoadOf(n) {
 		view.Load = &n.Load
 	}
 	return view

@@ -61,8 +61,13 @@ func (s *survey) find(search rangeSearch) (*rangePage, error) {
 	found := slices.DeleteFunc(slices.Clone(s.Ranges), func(r *clusterpb.RangeStatus) bool {
 		return !matches(r) || search.Node != "" && r.Range.MemberOn(search.Node) == nil
 	})
-	if slices.SortStableFunc(found, order); search.Descending {
+	switch {
+	case !search.Descending:
+		slices.SortStableFunc(found, order)
+	case search.Sort == "":
 		slices.Reverse(found)
+	default:
+		slices.SortStableFunc(found, func(a, b *clusterpb.RangeStatus) int { return order(b, a) })
 	}
 	page := &rangePage{Holders: s.holders(), Found: len(found), Pages: max(1, (len(found)+rangesPerPage-1)/rangesPerPage)}
 	page.Page = int(min(search.Page, uint32(page.Pages-1)))

@@ -77,13 +77,18 @@ func TestARangeIsFoundAmongAThousand(t *testing.T) {
 	must.Equal(t, idsOf(find(rangeSearch{Text: "sOld"})), idsOf(old))
 	must.Equal(t, idsOf(find(rangeSearch{Text: "12"})), []uint64{12})
 	must.Equal(t, idsOf(find(rangeSearch{Node: "b"})), []uint64{600})
-	for order, want := range map[string][]uint64{"size": {700}, "load": {800}, "trouble": {900, 950}, "id": {1000, 999}} {
+	for order, want := range map[string][]uint64{"size": {700, 0}, "load": {800}, "trouble": {900, 950}, "id": {1000, 999}} {
 		must.Equal(t, idsOf(find(rangeSearch{Sort: order, Descending: true}))[:len(want)], want)
 	}
 	last := find(rangeSearch{Page: 1 << 31})
 	must.Equal(t, []int{last.Found, last.Page, last.Pages, len(last.Ranges)}, []int{1001, 20, 21, 1})
-	notable := s.notable()
-	must.Equal(t, []uint64{notable[0].Range.Id, notable[1].Range.Id, notable[2].Range.Id}, []uint64{900, 950, 800})
+	must.Equal(t, idsOf(find(rangeSearch{Descending: true}))[0], 1000)
+	s.hottest = []partitionView{{Range: 500, Load: 1}}
+	var notable []uint64
+	for _, r := range s.notable() {
+		notable = append(notable, r.Range.Id)
+	}
+	must.Equal(t, notable, []uint64{900, 950, 0, 1, 2, 500, 700, 800})
 
 	for want, search := range map[string]rangeSearch{"no table with": {Text: "Stock"}, "Name the table": {PartitionKey: new("1")}, "not by": {Sort: "age"}} {
 		must.Contain(t, fmt.Sprint(must.ErrorOf(s.find(search))), want)

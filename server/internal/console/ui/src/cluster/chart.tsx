@@ -42,6 +42,7 @@ export function Chart({ title, points, lines, format, least, steps }: Props) {
       {
         width: element.clientWidth,
         height,
+        padding: [8, 14, 0, 0],
         legend: { show: false },
         cursor: { y: false, drag: { x: false } },
         hooks: { setCursor: [(u) => setPointed(u.cursor.idx ?? null)] },

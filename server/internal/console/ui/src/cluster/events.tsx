@@ -65,11 +65,16 @@ function EventList({ events, ...sheet }: { events: ClusterEvent[]; label: string
           <td class="muted moment" title={new Date(event.time).toISOString()}>
             {when(event.time)}
           </td>
-          <td class="named">{event.node && <a href={linkTo("nodes", event.node)}>{event.label}</a>}</td>
+          <td class="named">{event.node ? <a href={linkTo("nodes", event.node)}>{event.label}</a> : "–"}</td>
           <td class="prose">
-            <span class={`dot ${event.kind}`} title={event.kind} />
-            {event.text}
-            {event.witness && <small class="muted witness">seen by {event.witness}</small>}
+            <div class="event">
+              <span class={`dot ${event.kind}`} title={event.kind} />
+              <div>
+                {" "}
+                {event.text}
+                {event.witness && <small class="muted">seen by {event.witness}</small>}
+              </div>
+            </div>
           </td>
         </tr>
       ))}

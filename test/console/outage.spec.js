@@ -22,12 +22,13 @@ const lineOf = (page, name) =>
 
 /** Has each canvas remember the times of day that it last wrote. */
 function keepTimeLabels() {
-  const { clearRect, fillText } = CanvasRenderingContext2D.prototype;
-  CanvasRenderingContext2D.prototype.clearRect = function (...args) {
+  const { prototype } = globalThis.CanvasRenderingContext2D;
+  const { clearRect, fillText } = prototype;
+  prototype.clearRect = function (...args) {
     this.canvas.times = [];
     clearRect.apply(this, args);
   };
-  CanvasRenderingContext2D.prototype.fillText = function (text, ...args) {
+  prototype.fillText = function (text, ...args) {
     if (/^\d\d:\d\d/.test(text)) this.canvas.times.push(text);
     fillText.call(this, text, ...args);
   };

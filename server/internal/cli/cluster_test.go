@@ -34,6 +34,7 @@ func TestStatusNamesEachTrouble(t *testing.T) {
 	}{
 		{func(*status) {}, "healthy", "2 nodes, 1 range, 2 replicas of each"},
 		{func(s *status) { s.Ranges[0].Leader = "" }, "unavailable", "Ranges without a leader: 0 (catalog)"},
+		{func(s *status) { s.Ranges[1].LoadUnknown = true }, "healthy", "0B    -     -\n"},
 		{func(s *status) { s.Replicas = 0 }, "unavailable", "no word from the catalog"},
 		{func(s *status) { s.Ranges[1].Wanted = 3 }, "degraded", "Under-replicated ranges: 1"},
 		{func(s *status) { s.Ranges[1].Healthy = []string{"a1"} }, "unavailable", "Ranges without a leader: 1"},

@@ -112,6 +112,6 @@ export function Chart({ title, points, lines, format, least, steps }: Props) {
 
 /** A value between two gaps makes no line, so it gets a dot. */
 function loneValues({ data }: uPlot, series: number) {
-  const values = Array.from(data[series] ?? []);
-  return values.flatMap((value, i) => (value !== null && values[i - 1] == null && values[i + 1] == null ? [i] : []));
+  const known = Array.from(data[series] ?? [], (value) => value !== null);
+  return known.flatMap((is, i) => (is && !known[i - 1] && !known[i + 1] ? [i] : []));
 }

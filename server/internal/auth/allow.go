@@ -15,7 +15,7 @@ import (
 // Target is what an action is on. It needs only the fields that the action has a use for.
 type Target struct {
 	Table, PartitionKey, RowKey string
-	// Reads is set for a write that tells of its entity, by returning it or by whether a condition holds.
+	// Reads is set for a write that tells of its entity: by returning it, or by whether a condition holds or a sum overflows.
 	Reads bool
 }
 
@@ -75,7 +75,7 @@ func (g *Grant) AllowOp(table string, op *entity.Op) error {
 	if op.Kind == entity.Update && op.MustExist {
 		action = Update
 	}
-	reads := action != Check && (op.Condition != "" || op.Returns != entity.ReturnsNothing)
+	reads := action != Check && (op.Condition != "" || op.Returns != entity.ReturnsNothing || len(op.Add) > 0)
 	return g.Allow(action, Target{table, op.Entity.PartitionKey, op.Entity.RowKey, reads})
 }
 
@@ -129,7 +129,7 @@ func (g *Grant) refusal(r *rule, on Target, elsewhere bool) *errcode.Error {
 func (s *sasLimits) check(r *rule, on Target) *errcode.Error {
 	what, needs := r.what, r.sas
 	if on.Reads {
-		what, needs.allOf = what+", with a condition or an entity to return,", "r"+needs.allOf
+		what, needs.allOf = what+", with a condition, an add or an entity to return,", "r"+needs.allOf
 	}
 	switch {
 	case needs.resourceTypes == "":

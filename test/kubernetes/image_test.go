@@ -21,7 +21,7 @@ const (
 	// pullSecret opens the private one.
 	pullSecret = "my-registry"
 
-	firstTag, nextTag = "0.1.0", "next"
+	firstTag, nextTag = "0.2.0", "next"
 	nextImage         = publicRepository + ":" + nextTag
 )
 

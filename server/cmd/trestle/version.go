@@ -7,7 +7,7 @@ import (
 )
 
 // The Makefile reads this line, to name the image, the package and the archives.
-const version = "0.1.0"
+const version = "0.2.0"
 
 // The Makefile sets these, since Go records no commit in a git worktree, or where GOFLAGS has -buildvcs=false.
 var commit, modified string

@@ -70,6 +70,8 @@ type Config struct {
 	Untraced bool
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.
 	Profiling bool
+	// NameConsumers puts the names of feed consumers, and of their accounts and tables, in the metrics.
+	NameConsumers bool
 
 	// Name, if set, says which node this one replaces when its disk is new. Otherwise its address does.
 	Name string

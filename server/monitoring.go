@@ -80,7 +80,8 @@ func (n *Node) metricsHandler() http.Handler {
 			status.Cluster = n.dir.Cluster()
 			return status
 		}))
-		health.MustRegister(monitor.NewConsumers(n.dir.Cluster, func() []*clusterpb.Table { return n.router.Catalog().AllTables() }))
+		tables := func() []*clusterpb.Table { return n.router.Catalog().AllTables() }
+		health.MustRegister(monitor.NewConsumers(n.dir.Cluster, tables, n.cfg.NameConsumers))
 	}
 	return promhttp.HandlerFor(prometheus.Gatherers{health, n.metrics}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }

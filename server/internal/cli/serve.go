@@ -98,6 +98,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.Var((*human.Bytes)(&o.ScrubRate), "scrub-rate", "`SIZE` of its data that the node reads each second, at most, to check it")
 	flags.DurationVar(&o.ScrubEvery, "scrub-every", server.DefaultScrubEvery, "how often all data is checked for damage, and replicas compared")
 	flags.BoolVar(&o.Profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on the admin port, to anyone who can reach it")
+	flags.BoolVar(&o.NameConsumers, "name-consumers", false, "give each feed consumer's lag in /metrics, with its name, table and account, to anyone who can reach the admin port")
 	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
 	flags.Var(&o.logFormat, "log-format", "`FORMAT` of the log: text or json")
 	flags.DurationVar(&o.SlowQuery, "slow-query", server.DefaultSlowQuery, "log each request that takes longer than this")

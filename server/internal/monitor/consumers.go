@@ -15,7 +15,7 @@ const maxConsumerSeries = 200
 
 var (
 	consumerCount = gauge("trestle_consumers", "Named consumers of change feeds.")
-	consumerLag   = prometheus.NewDesc("trestle_consumer_lag_seconds", "Age of a consumer's saved cursor, for the 200 that are furthest behind.",
+	consumerLag   = prometheus.NewDesc("trestle_consumer_lag_seconds", "Age of the oldest saved cursor or, with --name-consumers, of the 200 oldest.",
 		[]string{"cluster_id", "account", "table", "consumer"}, nil)
 )
 
@@ -23,11 +23,13 @@ var (
 type Consumers struct {
 	cluster func() string
 	tables  func() []*clusterpb.Table
+	named   bool
 }
 
 // NewConsumers returns a collector that calls the functions at each scrape.
-func NewConsumers(cluster func() string, tables func() []*clusterpb.Table) *Consumers {
-	return &Consumers{cluster, tables}
+// A scrape needs no credential, so unless named is set it gets only the greatest lag, and no names.
+func NewConsumers(cluster func() string, tables func() []*clusterpb.Table, named bool) *Consumers {
+	return &Consumers{cluster, tables, named}
 }
 
 // Describe implements prometheus.Collector.
@@ -41,7 +43,12 @@ func (c *Consumers) Collect(metrics chan<- prometheus.Metric) {
 	all, cluster := ConsumersByLag(c.tables()), c.cluster()
 	metrics <- prometheus.MustNewConstMetric(consumerCount, prometheus.GaugeValue, float64(len(all)), cluster)
 	for _, of := range all[:min(len(all), maxConsumerSeries)] {
-		metrics <- prometheus.MustNewConstMetric(consumerLag, prometheus.GaugeValue, router.ConsumerLag(of.Consumer).Seconds(), cluster, of.Table.Account, of.Table.Name, of.Name)
+		lag := router.ConsumerLag(of.Consumer).Seconds()
+		if !c.named {
+			metrics <- prometheus.MustNewConstMetric(consumerLag, prometheus.GaugeValue, lag, cluster, "", "", "")
+			return
+		}
+		metrics <- prometheus.MustNewConstMetric(consumerLag, prometheus.GaugeValue, lag, cluster, of.Table.Account, of.Table.Name, of.Name)
 	}
 }
 

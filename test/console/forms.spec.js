@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { button, dialog, fill, look, openTable, press, property, rows, tableClient, test } from "./page.js";
+import { button, dialog, fill, hold, look, openTable, press, property, rows, tableClient, test } from "./page.js";
 
 const keys = { partitionKey: "p", rowKey: "r" };
 const value = (page, name) => property(page, name).getByLabel("Value");
@@ -18,14 +18,6 @@ async function openNew(page, table, ...entities) {
 async function stored(other, rowKey = "r") {
   const entries = Object.entries(await other.getEntity("p", rowKey));
   return Object.fromEntries(entries.filter(([name]) => /^[A-Z]/.test(name)));
-}
-
-/** Holds the next call of a name back from the node. Returns how to let it go. */
-async function hold(page, name) {
-  let release;
-  const released = new Promise((resolve) => (release = resolve));
-  await page.route(`**/${name}`, (route) => released.then(() => route.continue()), { times: 1 });
-  return release;
 }
 
 /** The node carries out the next call of a name, but its answer never comes. */
@@ -182,6 +174,21 @@ test("Escape asks before it loses an edit, and Save before it adds empty keys", 
   await expectNoDialog(page);
   await expect(rows(page, "Entities")).toHaveCount(2);
   expect([await stored(other, ""), await stored(other)]).toEqual([{}, { Status: "open" }]);
+});
+
+test("Back and closing the tab ask before they lose an edit", async ({ page }) => {
+  await page.goto("");
+  await openNew(page, "Left", { Status: "open" });
+  const guardsUnload = () => page.evaluate(() => !dispatchEvent(new Event("beforeunload", { cancelable: true })));
+  await press(page, "Edit p r");
+  await expect(value(page, "Status")).toBeVisible();
+  expect(await guardsUnload()).toBe(false);
+  await value(page, "Status").fill("edited");
+  await expect.poll(guardsUnload).toBe(true);
+  await page.evaluate(() => history.back());
+  await button(dialog(page, "Discard your changes?"), "Keep editing").press("Enter");
+  await expect(value(page, "Status")).toHaveValue("edited");
+  await expect(page).toHaveURL(/Left$/);
 });
 
 test("an entity is added from the table's columns, or as a clone", async ({ page }) => {

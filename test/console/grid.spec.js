@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "@playwright/test";
-import { clipboard, dialog, fill, look, openTable, press, rows, tableClient, test } from "./page.js";
+import { button, clipboard, dialog, fill, hold, look, openTable, press, rows, tableClient, test } from "./page.js";
 
 const rowKeys = (page) => rows(page, "Entities").locator("td:nth-child(3)");
 const header = (page, name) => page.getByRole("columnheader").filter({ has: page.getByTitle(name, { exact: true }) });
@@ -8,7 +8,7 @@ const sortBy = (page, name) => header(page, name).getByRole("button").click();
 const filterBox = (page) => page.getByRole("textbox", { name: "Filter" });
 
 // A dialog takes no click in its first half second, but it takes a key.
-const enter = (within, name) => within.getByRole("button", { name, exact: true }).press("Enter");
+const enter = (within, name) => button(within, name).press("Enter");
 const toggle = (within, name) => within.getByRole("checkbox", { name, exact: true }).press("Space");
 
 async function openWith(page, name, entities) {
@@ -42,6 +42,11 @@ test("a link keeps its page, and a selection does not leave its own", async ({ p
     await press(page, "Next");
     await expect(rowKeys(page).first()).toHaveText(first);
   }
+  await rowKeys(page).last().scrollIntoViewIfNeeded();
+  await press(page, "Previous");
+  await expect(rowKeys(page).first()).toHaveText("00100");
+  await expect(rowKeys(page).first()).toBeInViewport();
+  await press(page, "Next");
   await press(page, "Copy link");
   const link = await clipboard(page);
   await page.goto("about:blank");
@@ -68,6 +73,35 @@ test("selected rows are exported, and deleted unless they have changed", async (
   await look(page, "deleted-rows");
   await enter(page, "Close");
   await expect(rowKeys(page)).toHaveText(["0", "2", "5"]);
+});
+
+test("rows are deleted by keyboard, a deletion can be stopped, and a deleted row's keys are not left selected", async ({
+  page,
+}) => {
+  const table = await openWith(page, "Stopped", Array(4).fill({ N: 1 }));
+  await page.getByLabel("Row p 0").focus();
+  for (const key of ["Space", "ArrowDown", "ArrowDown", "Shift+Space", "Delete"]) await page.keyboard.press(key);
+  const release = await hold(page, "delete");
+  await enter(dialog(page, "Delete 3 entities?"), "Delete them");
+  await enter(page, "Stop");
+  release();
+  await expect(button(page, "Delete the rest")).toBeVisible();
+  await enter(page, "Close");
+  await expect(rowKeys(page)).toHaveText(["1", "2", "3"]);
+  await table.createEntity({ partitionKey: "p", rowKey: "0" });
+  await enter(page, "Run");
+  await expect(rowKeys(page)).toHaveText(["0", "1", "2", "3"]);
+  await expect(page.getByRole("status")).toHaveText("2 selected");
+
+  // These two are on the next page too, which must still begin with none selected.
+  await runFilter(page, "N eq 1");
+  await expect(rowKeys(page)).toHaveText(["1", "2", "3"]);
+  await expect(page.getByRole("status")).toContainText("Plan");
+});
+
+test("keys that differ by an unseen character don't look alike", async ({ page }) => {
+  await openWith(page, "Unseen", [{ rowKey: "ab" }, { rowKey: "a\u200bb" }, { rowKey: "\u202eba" }]);
+  await expect(rowKeys(page)).toHaveText(["ab", "a‹U+200B›b", "‹U+202E›ba"]);
 });
 
 test("an export names its filter, and one that has not been run", async ({ page }) => {
@@ -97,6 +131,7 @@ test("a header sorts by an index, which it offers to make, and the grid follows 
   await expect(rowKeys(page)).toHaveText(["2", "0", "1"]);
   await expect(header(page, "N")).toHaveAttribute("aria-sort", "descending");
   await expect(filterBox(page)).toHaveValue("half typed");
+  await expect(header(page, "N").getByRole("button")).toBeFocused();
 
   await press(page, "Settings");
   await enter(page, "Drop the index on N");

@@ -1,13 +1,13 @@
 import { readFileSync } from "node:fs";
 import { expect } from "@playwright/test";
-import { dialog, fill, look, openTable, press, rows, tableClient, test } from "./page.js";
+import { dialog, fill, hold, look, openTable, press, rows, tableClient, test } from "./page.js";
 
 const stock = tableClient("Stock");
 const apple = { partitionKey: "fruit", rowKey: "apple" };
 let moment;
 
 test.beforeAll(async () => {
-  await stock.upsertEntity({ ...apple, Count: 12, Origin: "Kent", Note: "crisp ".repeat(60) }, "Replace");
+  await stock.upsertEntity({ ...apple, Count: 12, Origin: "Kent", ["Note".repeat(60)]: "crisp ".repeat(60) }, "Replace");
   await stock.upsertEntity({ partitionKey: "fruit", rowKey: "pear", Count: 3 });
   moment = (await stock.getEntity("fruit", "pear")).timestamp;
   await stock.upsertEntity({ ...apple, Count: 7, Origin: "Kent" }, "Replace");
@@ -28,9 +28,10 @@ test("an entity's versions say who changed what", async ({ page }) => {
   await openTable(page, "Stock");
   await openFirst(page);
   await press(page, "Versions");
-  await expect(rows(page, "Changes")).toContainText([/update.*key\/1.*Count, Note$/, /insert/]);
+  await expect(rows(page, "Changes")).toContainText([/update.*key\/1.*Count, (Note)+N…$/, /insert/]);
   await expect(rows(page, "Before and after")).toContainText([/Count12.*7/, /OriginKent.*Kent/, /Notecrisp.*–/]);
   await expect(page.locator("td.changed")).toHaveCount(2);
+  await expect(page.locator("td.changed").first()).toBeInViewport({ ratio: 1 });
   await look(page, "versions");
   await page.getByRole("button", { name: "Show the insert" }).click();
   await expect(rows(page, "Before and after").first()).toContainText(/Count–12/);
@@ -61,6 +62,7 @@ test("a moment is in the address, is read-only, and is what is counted and expor
   await press(page, "Run");
   await expect(rows(page, "Entities")).toContainText([/pear/]);
   await press(page, "Export");
+  await expect(page.getByRole("dialog")).toContainText("It will be as of");
   const download = page.waitForEvent("download");
   await press(page, "Download");
   expect(readFileSync(await (await download).path(), "utf8")).toContain('"pear"');
@@ -68,7 +70,11 @@ test("a moment is in the address, is read-only, and is what is counted and expor
   await expect(rows(page, "The entity then").last()).toContainText("Count3");
   await expect(rows(page, "Changes")).toContainText([/delete/, /insert/]);
   await press(page, "Close");
+  const release = await hold(page, "query");
   await page.getByRole("link", { name: "Back to the present" }).click();
+  await expect(page.getByRole("status")).toHaveText("Reading…");
+  await expect(rows(page, "Entities")).toHaveCount(0);
+  release();
   await expect(page.getByText("No entity matches")).toBeVisible();
 });
 
@@ -95,7 +101,9 @@ test("a restore goes on from the part that was lost", async ({ page }) => {
 });
 
 test("an unfinished restore is resumed from the list of tables", async ({ page }) => {
-  await page.route("**/restores", (route) => route.fulfill({ json: [{ name: "Cut", source: "Stock", asOf: moment, filtered: false }] }));
+  await page.route("**/restores", (route) =>
+    route.fulfill({ json: [{ name: "Cut", source: "Stock", asOf: moment, filtered: false }] }),
+  );
   await page.goto("#/data/devstoreaccount1");
   await expect(rows(page, "Unfinished restores")).toHaveCount(1);
   await look(page, "unfinished");

@@ -38,6 +38,14 @@ export const clipboard = (page) => page.evaluate(() => navigator.clipboard.readT
 export const tableClient = (name) =>
   TableClient.fromConnectionString(process.env.CONNECTION, name, { allowInsecureConnection: true });
 
+/** Holds the next call of a name back from the node. Returns how to let it go. */
+export async function hold(page, name) {
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  await page.route(`**/${name}`, (route) => released.then(() => route.continue()), { times: 1 });
+  return release;
+}
+
 export async function signIn(within, account, credential) {
   await fill(within, "Account", account);
   await fill(within, "Key or bearer token", credential);

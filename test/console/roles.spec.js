@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { dialog, fill, health, look, press, signIn, signInAsOperator, test } from "./page.js";
+import { button, dialog, fill, health, look, press, signIn, signInAsOperator, test } from "./page.js";
 
 const { READERS_KEY, WRITERS_TOKEN, TOKEN, EXPIRED_TOKEN } = process.env;
 
@@ -25,6 +25,11 @@ test("a bearer token signs in to an account, but makes no SAS or connection stri
   await expect(dialog(page, "Connection string").getByRole("alert")).toContainText("is made from a key");
   await press(page, "Close");
   await createTable(page, "Orders");
+  await press(page, "Add entity");
+  await fill(page, "PartitionKey", "p");
+  await fill(page, "RowKey", "r");
+  await button(page, "Save").press("Enter");
+  await expect(button(page, "Edit p r")).toBeVisible();
   await press(page, "Make a SAS");
   await press(page, "Sign");
   await expect(page.getByRole("alert")).toContainText("is made from a key");
@@ -47,6 +52,10 @@ test("a reader's key sees its role, and is told what it lacks", async ({ page })
   await signIn(page, "shop", READERS_KEY);
   await expect(page.getByRole("banner")).toContainText("shop · key/reports · reader");
   await page.getByRole("link", { name: "Orders" }).click();
+  await page.getByLabel("Row p r").check();
+  await expect(button(page, "View p r")).toBeVisible();
+  await expect(page.getByRole("button", { name: /^(Add entity|Import|Delete selected)$/ })).toHaveCount(0);
+  await page.keyboard.press("Delete");
   await press(page, "Settings");
   await expect(dialog(page, "Settings")).toContainText("Entities never expire.");
   await expect(dialog(page, "Settings").getByRole("button")).toHaveText(["Close"]);

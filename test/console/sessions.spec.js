@@ -6,15 +6,17 @@ const { ACCOUNT, PIDS, TRESTLE } = process.env;
 const [shown, ...others] = PIDS.split(" ").map(Number);
 const signal = (name, ...pids) => pids.forEach((pid) => process.kill(pid, name));
 
-const account = (...args) => execFileSync(TRESTLE, ["account", ...args], { encoding: "utf8" }).trim();
-const keyOf = (name) => account("keys", name, "--key", "1");
-const rotate = () => account("rotate", ACCOUNT, "--key", "1", "--yes").match(/AccountKey=([^;]+)/)[1];
+const trestle = (...args) => execFileSync(TRESTLE, args, { encoding: "utf8" }).trim();
+const keyIn = (connection) => connection.match(/AccountKey=([^;]+)/)[1];
+const keyOf = (name) => trestle("account", "keys", name, "--key", "1");
+const rotate = () => keyIn(trestle("account", "rotate", ACCOUNT, "--key", "1", "--yes"));
+const makeKey = (name, ...flags) => keyIn(trestle("key", "create", ACCOUNT, name, "--role", "writer", ...flags));
 
 test.afterEach(() => signal("SIGCONT", shown, ...others));
 
-async function openSalaries(page) {
+async function openSalaries(page, key = keyOf(ACCOUNT)) {
   await page.goto(`#/data/${ACCOUNT}/Salaries`);
-  await signIn(page, ACCOUNT, keyOf(ACCOUNT));
+  await signIn(page, ACCOUNT, key);
   await expect(rows(page, "Entities").first()).toContainText("private");
 }
 
@@ -50,9 +52,11 @@ test("a draft outlives its key, for its own account alone", async ({ page }) => 
     await expect(ended.getByRole("alert")).toContainText("its key been replaced");
     return key;
   };
+  await page.goto("");
   await openSalaries(page);
   const key = await saveWithOldKey("kept");
   await page.keyboard.press("Escape");
+  await page.evaluate(() => history.back());
   await expect(ended.getByRole("button")).toHaveText(["Sign in", "Sign out"]);
   await expect(page.getByText("private").first()).toBeHidden();
   await look(page, "session-ended");
@@ -63,6 +67,30 @@ test("a draft outlives its key, for its own account alone", async ({ page }) => 
 
   await saveWithOldKey("dropped");
   await signIn(ended, "stranger", keyOf("stranger"));
+  await expectFreshStart(page);
+});
+
+test("a lapsed page is kept for its own credential and the account's own keys, and for no other", async ({ page }) => {
+  const ended = dialog(page, "Your session has ended");
+  const lapse = async (...command) => {
+    trestle(...command);
+    await press(page, "Run");
+    await expect(ended).toBeVisible();
+  };
+  const resume = async (key) => {
+    await fill(ended, "Key or bearer token", key);
+    await page.keyboard.press("Enter");
+    await expect(ended).toBeHidden();
+  };
+  const revoke = ["key", "revoke", ACCOUNT, "payroll"];
+  await openSalaries(page, makeKey("payroll"));
+  for (const next of [() => makeKey("payroll"), () => keyOf(ACCOUNT)]) {
+    await lapse(...revoke);
+    await resume(next());
+    await expect(rows(page, "Entities").first()).toContainText("private");
+  }
+  await lapse("account", "rotate", ACCOUNT, "--key", "1", "--yes");
+  await resume(makeKey("shop", "--table", "Orders"));
   await expectFreshStart(page);
 });
 
@@ -79,9 +107,8 @@ test("with no quorum, signing in and reloading are busy, and then give the cause
   await look(page, "no-quorum-reload");
   signal("SIGCONT", ...others);
   await expect(async () => {
-    await press(page, "Try again");
-    await expect(page.getByText("Connecting…")).toBeHidden();
-    expect(await page.getByRole("alert").count()).toBe(0);
+    const [answer] = await Promise.all([page.waitForResponse("**/session"), press(page, "Try again")]);
+    expect(answer.ok()).toBe(true);
   }).toPass();
   await expect(rows(page, "Entities").first()).toContainText("private");
 });

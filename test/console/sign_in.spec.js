@@ -29,7 +29,7 @@ test("an operator's token shows the cluster, and no data", async ({ page }) => {
   await signInAsOperator(page);
   await expect(health(page)).toContainText("The cluster is healthy: 1 node");
   await page.getByRole("link", { name: "Accounts" }).click();
-  await expect(page.getByRole("cell", { name: ACCOUNT })).toBeVisible();
+  await expect(page.getByRole("cell", { name: ACCOUNT, exact: true })).toBeVisible();
   await page.goto(`#/data/${ACCOUNT}`);
   await expect(page.getByRole("alert")).toContainText("needs a key");
 });

@@ -8,6 +8,19 @@ import (
 	"trestle/server/internal/auth"
 )
 
+var offeredActions = map[string]auth.Action{
+	"insert": auth.Insert, "edit": auth.Update, "delete": auth.Delete, "alter": auth.AlterTable, "deleteTable": auth.DeleteTable,
+}
+
+// permits says what the viewer may do to a table, so that the page offers nothing else.
+func (r *request) permits(table string) map[string]bool {
+	may := make(map[string]bool, len(offeredActions))
+	for name, action := range offeredActions {
+		may[name] = r.seen.Grant.May(action, auth.Table(table))
+	}
+	return may
+}
+
 type abilitiesArgs struct {
 	inTable
 	Filter string `json:"filter"`
@@ -15,9 +28,7 @@ type abilitiesArgs struct {
 
 // abilitiesView is what a table's page may offer.
 type abilitiesView struct {
-	Insert bool `json:"insert"`
-	Delete bool `json:"delete"`
-	Alter  bool `json:"alter"`
+	May map[string]bool `json:"may"`
 	// Orders has the properties by which the filter's result can be ordered.
 	Orders        []string `json:"orders"`
 	ExtendedTypes bool     `json:"extendedTypes"`
@@ -30,12 +41,8 @@ func (c *console) abilities(ctx context.Context, r *request, args abilitiesArgs)
 	if err != nil {
 		return nil, err
 	}
-	may := func(action auth.Action) bool { return r.seen.Grant.May(action, auth.Table(args.Table)) }
 	rules, indexes := entity.RulesOf(table.Layout), table.Settings.GetIndexes()
-	view := abilitiesView{
-		Insert: may(auth.Insert), Delete: may(auth.Delete), Alter: may(auth.AlterTable),
-		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase, ImportBytes: maxImportBytes,
-	}
+	view := abilitiesView{May: r.permits(args.Table), ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase, ImportBytes: maxImportBytes}
 	// The query itself says what is wrong with a filter.
 	if match, err := filter.ParseFor(args.Filter, rules); err == nil {
 		if match.Bounds().OnePartition() {

@@ -9,7 +9,6 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/router"
-	"trestle/server/internal/auth"
 )
 
 type expiry struct {
@@ -32,13 +31,8 @@ type settingsView struct {
 	// KeepSeconds is how long the table would be kept if it were deleted.
 	KeepSeconds float64 `json:"keepSeconds"`
 	// HistorySeconds is 0 if the table keeps no history.
-	HistorySeconds float64 `json:"historySeconds"`
-	// May says what the viewer may do to the table, so that the page offers nothing else.
-	May map[string]bool `json:"may"`
-}
-
-var offeredActions = map[string]auth.Action{
-	"insert": auth.Insert, "edit": auth.Update, "delete": auth.Delete, "alter": auth.AlterTable, "deleteTable": auth.DeleteTable,
+	HistorySeconds float64         `json:"historySeconds"`
+	May            map[string]bool `json:"may"`
 }
 
 func (c *console) tableSettings(ctx context.Context, r *request, args inTable) (any, error) {
@@ -51,10 +45,7 @@ func (c *console) tableSettings(ctx context.Context, r *request, args inTable) (
 		ExtendedTypes: table.Layout.ExtendedTypes, IgnoreCase: table.Layout.IgnoreCase,
 		Expiry:    expiry{(time.Duration(stored.GetLifetime()) * entity.Tick).Seconds(), stored.GetProperty()},
 		Protected: table.Protected, KeepSeconds: c.Router.KeepDeleted().Seconds(),
-		HistorySeconds: (time.Duration(table.Settings.GetHistory()) * entity.Tick).Seconds(), May: map[string]bool{},
-	}
-	for name, action := range offeredActions {
-		view.May[name] = r.seen.Grant.May(action, auth.Table(args.Table))
+		HistorySeconds: (time.Duration(table.Settings.GetHistory()) * entity.Tick).Seconds(), May: r.permits(args.Table),
 	}
 	indexes, err := c.Router.Indexes(ctx, table)
 	for _, index := range indexes {

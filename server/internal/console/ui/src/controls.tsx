@@ -2,6 +2,7 @@ import { type ComponentChildren, createContext } from "preact";
 import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { isWriting } from "./api";
 import { useAction, useBusy } from "./hooks";
+import { useLeaveGuard } from "./leaving";
 import "./controls.css";
 
 const InDialog = createContext<{ cancel: () => void; typedIn: Set<Element> } | undefined>(undefined);
@@ -157,8 +158,10 @@ export function Copy({ label, text }: { label: string; text: () => string }) {
 interface DialogProps {
   title: string;
   wide?: boolean;
-  /** Whether Escape asks first. By default it does after typing in a Form that has not been submitted since. */
+  /** Whether Escape, Back or a reload asks first. By default it does after typing in a Form that has not been submitted since. */
   edited?: boolean;
+  /** For work of many writes. It is told when the user tries to leave during one, and should send no more. */
+  onStop?: () => void;
   /** Without it, the user can't leave the dialog. */
   onClose?: () => void;
   children: ComponentChildren;
@@ -184,13 +187,22 @@ export function Dialog(props: DialogProps) {
   useLayoutEffect(() => {
     if (question === "writing" && !isWriting()) ask(undefined);
   });
-  const cancel = () => (isWriting() ? ask("writing") : close());
+  const cancel = () => {
+    if (!isWriting()) return close();
+    props.onStop?.();
+    ask("writing");
+  };
+  const isEdited = () => props.edited ?? [...typedIn].some((form) => form.isConnected);
+  useLeaveGuard(
+    () => Boolean(props.onClose) && isEdited(),
+    // While the session has lapsed the dialog is hidden, and a question that nobody sees would block the sign-in.
+    () => !dialog.current?.closest("[hidden]") && ask("edited"),
+  );
   const escape = (event: Event) => {
     event.preventDefault();
     event.stopPropagation();
     if (!props.onClose) return;
-    const edited = props.edited ?? [...typedIn].some((form) => form.isConnected);
-    if (edited && !isWriting()) ask("edited");
+    if (isEdited() && !isWriting()) ask("edited");
     else cancel();
   };
   return (

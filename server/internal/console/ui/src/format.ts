@@ -2,6 +2,8 @@ export const whole = (n: number) => Math.round(n).toLocaleString("en-US");
 
 export const counted = (n: number, one: string, many = `${one}s`) => `${whole(n)} ${n === 1 ? one : many}`;
 
+export const entityCount = (n: number) => counted(n, "entity", "entities");
+
 const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const rate = (n: number) => `${brief.format(Math.round(n * 100) / 100)}/s`;

@@ -1,5 +1,5 @@
 import { render } from "preact";
-import { useEffect } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
 import { AuditPage } from "./access/audit";
 import { KeysPage } from "./access/keys";
 import { ClusterPage } from "./cluster/page";
@@ -26,7 +26,7 @@ function Console({ viewer }: { viewer: Viewer }) {
   const inData = !inCluster && !inAudit;
   const account = place.account || (viewer.role === "account" || atHome ? viewer.account : "");
   const seesAll = viewer.role !== "account";
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = `${inCluster ? "Cluster" : inAudit ? "Audit" : place.table || account || "Accounts"} · Trestle`;
     return () => void (document.title = "Trestle");
   });

@@ -15,11 +15,17 @@ export interface Position {
   from: string;
 }
 
-export function dataLink(account = "", table = "", query?: Query & Partial<Position>) {
-  const path = ["#/data", ...[account, table].filter(Boolean).map(encodeURIComponent)].join("/");
-  const parameters = new URLSearchParams(Object.entries(query ?? {}).filter(([, value]) => value)).toString();
+/** Leaves out the parameters that are empty. */
+export function linkWith(path: string, all: object = {}) {
+  const parameters = new URLSearchParams(Object.entries(all).filter(([, value]) => value)).toString();
   return parameters ? `${path}?${parameters}` : path;
 }
+
+/** Returns a parameter of the page's address, or "". */
+export const parameter = (name: string) => new URLSearchParams(location.hash.replace(/^[^?]*/, "")).get(name) ?? "";
+
+export const dataLink = (account = "", table = "", query?: Query & Partial<Position>) =>
+  linkWith(["#/data", ...[account, table].filter(Boolean).map(encodeURIComponent)].join("/"), query);
 
 export const clusterLink = "#/cluster";
 export const auditLink = "#/audit";
@@ -27,13 +33,16 @@ export const keysLink = (account: string) => `#/keys/${encodeURIComponent(accoun
 export const changesLink = (account: string, table: string) =>
   `#/changes/${encodeURIComponent(account)}/${encodeURIComponent(table)}`;
 
-function parse(hash: string) {
-  const [path = "", ...search] = hash.split("?");
+function parse() {
+  const [path = ""] = location.hash.split("?");
   const [, section = "", account = "", table = ""] = path.split("/");
-  const parameters = new URLSearchParams(search.join("?"));
-  const text = (name: string) => parameters.get(name) ?? "";
-  const query = { filter: text("filter"), select: text("select"), orderBy: text("orderBy"), asOf: text("asOf") };
-  return { section, account, table, query: { ...query, page: text("page"), from: text("from") } };
+  const query = {
+    filter: parameter("filter"),
+    select: parameter("select"),
+    orderBy: parameter("orderBy"),
+    asOf: parameter("asOf"),
+  };
+  return { section, account, table, query: { ...query, page: parameter("page"), from: parameter("from") } };
 }
 
 export function useRoute() {
@@ -43,5 +52,5 @@ export function useRoute() {
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);
   }, []);
-  return parse(location.hash);
+  return parse();
 }

@@ -4,6 +4,8 @@ import { useLayoutEffect, useState } from "preact/hooks";
 const tokenItem = "token";
 // An issuer's token names no account, so the one that it was given for is kept beside it. An operator's is "".
 const accountItem = "account";
+// Whose page it is. It outlasts the token, as the page and its address do.
+const holderItem = "holder";
 // This changes at each sign-out.
 const visitItem = "visit";
 
@@ -45,9 +47,20 @@ export const keptAccount = () => sessionStorage.getItem(accountItem);
 /** Waits out a lapse. If someone else signs in, it never ends: what waited must not go on in their name. */
 export const signedIn = () => new Promise<void>((resolve) => (session.lapse ? waiting.push(resolve) : resolve()));
 
+const holderOf = (viewer: Viewer) => JSON.stringify([viewer.credential, viewer.roles]);
+
+export const hasOwnKey = (viewer: Viewer) => ["key/1", "key/2"].includes(viewer.credential);
+
+/** A page may show rows and keys that another credential must not read. An account's own keys may read them all. */
+function mayTakeOver(viewer: Viewer) {
+  if (keptAccount() === null) return true;
+  return keptAccount() === viewer.account && (sessionStorage.getItem(holderItem) === holderOf(viewer) || hasOwnKey(viewer));
+}
+
 export function begin(viewer: Viewer, token: string | null) {
   if (token !== null) {
-    if ((keptAccount() ?? viewer.account) !== viewer.account) signOut();
+    if (token !== keptToken() && !mayTakeOver(viewer)) signOut();
+    sessionStorage.setItem(holderItem, holderOf(viewer));
     sessionStorage.setItem(tokenItem, token);
     sessionStorage.setItem(accountItem, viewer.account);
   }

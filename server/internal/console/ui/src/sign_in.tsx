@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { call, isBadCredential } from "./api";
 import { Button, Dialog, Field, Form, Problem } from "./controls";
 import { useAction, useLoad } from "./hooks";
-import { begin, keptAccount, keptToken, lapse, signOut, type Viewer } from "./session";
+import { begin, hasOwnKey, keptAccount, keptToken, lapse, signOut, type Viewer } from "./session";
 
 // A node that can't sign someone in says why within 5 seconds.
 const answerTimeout = 15_000;
@@ -57,8 +57,8 @@ export function SignInAgain({ viewer, reason }: { viewer: Viewer; reason: Error 
     <Dialog title="Your session has ended">
       <Problem error={reason} />
       <p>
-        Sign in {viewer.account && `to ${viewer.account} `}again to go on where you were. What you had typed is kept until you
-        sign out or reload.
+        Sign in again {hasOwnKey(viewer) ? `with one of the two keys of ${viewer.account}` : `as ${viewer.credential}`} to go on
+        where you were. What you had typed is kept until you sign out or reload, or someone else signs in.
       </p>
       {viewer.account ? <AccountSignIn /> : <OperatorSignIn />}
       <footer>

@@ -4,7 +4,7 @@ import { Field, Form, headings, Sheet } from "../controls";
 import { Pager } from "../data/pager";
 import { utc, whole } from "../format";
 import { useLoad } from "../hooks";
-import { auditLink, type Position } from "../route";
+import { auditLink, linkWith, parameter, type Position } from "../route";
 import { GetToken, isRefusal, Refusal } from "./refusal";
 import "./access.css";
 
@@ -24,16 +24,16 @@ interface AuditRecord {
 
 type Filters = Record<"since" | "until" | "account" | "table", string>;
 
-function linkTo(filters: Filters, position?: Position) {
-  const parameters = new URLSearchParams(Object.entries({ ...filters, ...position }).filter(([, value]) => value)).toString();
-  return parameters ? `${auditLink}?${parameters}` : auditLink;
-}
+const linkTo = (filters: Filters, position?: Position) => linkWith(auditLink, { ...filters, ...position });
 
 export function AuditPage() {
-  const parameters = new URLSearchParams(location.hash.split("?")[1]);
-  const text = (name: string) => parameters.get(name) ?? "";
-  const filters = { since: text("since"), until: text("until"), account: text("account"), table: text("table") };
-  const at = { page: text("page"), from: text("from") };
+  const filters = {
+    since: parameter("since"),
+    until: parameter("until"),
+    account: parameter("account"),
+    table: parameter("table"),
+  };
+  const at = { page: parameter("page"), from: parameter("from") };
   const link = linkTo(filters, at);
   const { value, error, loading, reload } = useLoad(
     async (signal) => ({

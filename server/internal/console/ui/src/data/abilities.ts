@@ -1,8 +1,8 @@
+export type Permits = Record<"insert" | "edit" | "delete" | "alter" | "deleteTable", boolean>;
+
 /** What a table's page may offer to this viewer, with this filter. */
 export interface Abilities {
-  insert: boolean;
-  delete: boolean;
-  alter: boolean;
+  may: Permits;
   orders: string[];
   extendedTypes: boolean;
   ignoreCase: boolean;

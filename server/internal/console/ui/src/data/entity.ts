@@ -20,6 +20,8 @@ export interface Entity extends Keys {
 
 export const keysOf = ({ partitionKey, rowKey }: Keys) => ({ partitionKey, rowKey });
 
+export const idOf = (keys: Keys) => JSON.stringify([keys.partitionKey, keys.rowKey]);
+
 export const azureTypes = ["String", "Boolean", "Int32", "Int64", "Double", "DateTime", "Guid", "Binary"];
 export const allTypes = [...azureTypes, "Single", "Decimal", "DateTimeOffset"];
 

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn } from "../api";
 import { Choice, Confirm, Field, Form, Problem } from "../controls";
-import { counted } from "../format";
+import { entityCount } from "../format";
 import { useAction } from "../hooks";
 import { days, lengthOf, useLength } from "./length";
 import type { SectionProps } from "./settings";
@@ -38,7 +38,7 @@ export function ExpirySection({ place, settings, columns, change }: SectionProps
       return total;
     };
     const due = await count(false);
-    if (due > 0) return `This would expire ${counted(due, "entity", "entities")} now, for good.`;
+    if (due > 0) return `This would expire ${entityCount(due)} now, for good.`;
     if (!rule.property || (await count(true)) > 0) return "This would expire no entities now.";
     return `No entity has a time in ${rule.property}, so none would expire. Check its spelling, and that it is a DateTime, not a String.`;
   };

@@ -45,6 +45,7 @@ export function ExportDialog({ place, ran, typed, onClose, ...props }: Props) {
           The file will have {chosen.length ? `the ${counted(chosen.length, "selected entity", "selected entities")}.` : rows}
         </p>
         {chosen.length === 0 && query.filter.trim() && <pre>{query.filter}</pre>}
+        {query.asOf && <p>It will be as of {query.asOf}.</p>}
         {!selectsAll(select) && <p class="wrapped">It will have only the keys and {select.join(", ")}.</p>}
         {chosen.length === 0 && unrun.length > 0 && (
           <div class="notice stack">

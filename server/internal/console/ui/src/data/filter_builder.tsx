@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Place } from "../api";
 import { Button, Cancel, Choice, Dialog, Field, Form, Problem } from "../controls";
+import { hasName } from "./abilities";
 import { columnsOf, keyColumns, timestampColumn, useKnownColumns } from "./columns";
 import { allTypes, azureTypes, type Entity } from "./entity";
 import { type Condition, exampleOf, faultOf, operatorsFor, readFilter, writeFilter } from "./filter_text";
@@ -9,6 +10,7 @@ export interface FilteredTable {
   place: Place;
   shown: Entity[];
   extendedTypes?: boolean;
+  ignoreCase?: boolean;
 }
 
 interface Props extends FilteredTable {
@@ -20,7 +22,7 @@ interface Props extends FilteredTable {
 const blank: Condition = { name: "", operator: "is", type: "String", value: "" };
 const [every, some] = ["All of the conditions", "Any of the conditions"];
 
-export function FilterBuilder({ place, shown, extendedTypes, filter, onRun, onClose }: Props) {
+export function FilterBuilder({ place, shown, extendedTypes, ignoreCase, filter, onRun, onClose }: Props) {
   const types = extendedTypes ? allTypes : azureTypes;
   const known = useKnownColumns(place, shown);
   const columns = [...keyColumns, ...(known ?? columnsOf(shown)), timestampColumn];
@@ -43,7 +45,7 @@ export function FilterBuilder({ place, shown, extendedTypes, filter, onRun, onCl
     );
   };
   const rename = (row: Condition, name: string) => {
-    const type = columns.find((column) => column.name === name)?.type ?? "";
+    const type = columns.find((column) => hasName([column.name], name, ignoreCase))?.type ?? "";
     change(row, { name, type: types.includes(type) ? type : row.type });
   };
   const submit = () => {
@@ -100,7 +102,10 @@ export function FilterBuilder({ place, shown, extendedTypes, filter, onRun, onCl
           )}
         </div>
         {built && <pre>{built}</pre>}
-        <p class="muted">A time with no offset is in UTC. An entity that lacks the property meets no condition on it.</p>
+        <p class="muted">
+          A time with no offset is in UTC. An entity that lacks the property, or has it with another type, meets no condition on
+          it.
+        </p>
         <Problem error={error} />
         <footer>
           <Cancel />

@@ -1,12 +1,12 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Button, Sheet } from "../controls";
 import { counted } from "../format";
 import { columnsOf, keyColumns, timestampColumn } from "./columns";
-import { type Column, type Entity, named, type Property } from "./entity";
+import { type Column, type Entity, idOf, named, type Property } from "./entity";
 import { Resizer } from "./resizer";
-import { idOf, type Selection } from "./selection";
+import type { Selection } from "./selection";
 import type { Order } from "./sort";
-import { Value } from "./value";
+import { revealed, Value } from "./value";
 import { ValueDialog } from "./viewer";
 
 // A hundred entities could have thousands of names among them.
@@ -18,6 +18,8 @@ const usualWidth = 48;
 export type Widths = ReadonlyMap<string, number | undefined>;
 
 interface Props {
+  /** Of the page that the entities are from. */
+  link: string;
   entities: Entity[];
   withTimestamp: boolean;
   selection: Selection;
@@ -29,6 +31,8 @@ interface Props {
   onSort?: (name: string) => void;
   onResize: (widths: Widths) => void;
   onOpen: (entity: Entity) => void;
+  /** Asks whether to delete the selection. */
+  onDelete?: () => void;
 }
 
 function propertyOf(entity: Entity, { name, type }: Column) {
@@ -41,7 +45,26 @@ function propertyOf(entity: Entity, { name, type }: Column) {
 const needsRoom = (text: string, width = usualWidth) =>
   text.length > width || /^[{[].|[\r\n\t]/.test(text) || text.replace(/[^ -\u024f]/g, "   ").length > width;
 
-export function Grid({ entities, withTimestamp, selection, widths, verb, orderBy, onSort, onResize, onOpen }: Props) {
+/** Moves the focus to the same control of the row above or below, or to that row's checkbox if it has none such. */
+function focusNeighbour(control: Element, step: number) {
+  const cell = control.closest<HTMLTableCellElement>("td, th");
+  const row = cell?.closest("tr");
+  const next = row?.closest("table")?.rows[row.rowIndex + step];
+  if (!cell || !next) return false;
+  (next.cells[cell.cellIndex]?.querySelector<HTMLElement>(control.tagName) ?? next.querySelector("input"))?.focus();
+  return true;
+}
+
+export function Grid({ link, entities, withTimestamp, selection, widths, verb, orderBy, ...props }: Props) {
+  const { onSort, onResize, onOpen, onDelete } = props;
+  const box = useRef<HTMLDivElement>(null);
+  // The focus and the sideways scroll stay, for the header that has just been pressed.
+  useLayoutEffect(() => box.current?.firstElementChild?.scrollTo({ top: 0 }), [link]);
+  const key = (event: KeyboardEvent) => {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (step && event.target instanceof Element && focusNeighbour(event.target, step)) event.preventDefault();
+    if (event.key === "Delete" && selection.chosen.length > 0) onDelete?.();
+  };
   const [viewed, view] = useState<Property>();
   const all = columnsOf(entities);
   const columns = [...keyColumns, ...all.slice(0, mostColumns), ...(withTimestamp ? [timestampColumn] : [])];
@@ -79,7 +102,7 @@ export function Grid({ entities, withTimestamp, selection, widths, verb, orderBy
     const value = <Value property={property} typed={column.type === "mixed"} />;
     return (
       <td key={column.name} {...looks(column)}>
-        {property && needsRoom(property.value, widths.get(column.name)) ? (
+        {property && needsRoom(revealed(property.value), widths.get(column.name)) ? (
           <button type="button" class="whole" title="Show all of it" aria-haspopup="dialog" onClick={() => view(property)}>
             {value}
           </button>
@@ -104,28 +127,30 @@ export function Grid({ entities, withTimestamp, selection, widths, verb, orderBy
   ];
   return (
     <>
-      <Sheet label="Entities" class="grid" head={head}>
-        {entities.map((entity) => (
-          <tr
-            key={idOf(entity)}
-            class={selection.has(entity) ? "chosen" : undefined}
-            onDblClick={(event) => event.target instanceof HTMLInputElement || onOpen(entity)}
-          >
-            <td>
-              <input
-                type="checkbox"
-                aria-label={`Row ${entity.partitionKey} ${entity.rowKey}`}
-                checked={selection.has(entity)}
-                onClick={(event) => selection.toggle(entity, event.shiftKey)}
-              />
-              <Button class="quiet" label={`${verb} ${entity.partitionKey} ${entity.rowKey}`} onClick={() => onOpen(entity)}>
-                {verb}
-              </Button>
-            </td>
-            {columns.map((column) => cell(entity, column))}
-          </tr>
-        ))}
-      </Sheet>
+      <div ref={box} onKeyDown={key}>
+        <Sheet label="Entities" class="grid" head={head}>
+          {entities.map((entity) => (
+            <tr
+              key={idOf(entity)}
+              class={selection.has(entity) ? "chosen" : undefined}
+              onDblClick={(event) => event.target instanceof HTMLInputElement || onOpen(entity)}
+            >
+              <td>
+                <input
+                  type="checkbox"
+                  aria-label={`Row ${entity.partitionKey} ${entity.rowKey}`}
+                  checked={selection.has(entity)}
+                  onClick={(event) => selection.toggle(entity, event.shiftKey)}
+                />
+                <Button class="quiet" label={`${verb} ${entity.partitionKey} ${entity.rowKey}`} onClick={() => onOpen(entity)}>
+                  {verb}
+                </Button>
+              </td>
+              {columns.map((column) => cell(entity, column))}
+            </tr>
+          ))}
+        </Sheet>
+      </div>
       {all.length > mostColumns && (
         <p class="muted">
           {counted(all.length - mostColumns, "more property", "more properties")} not shown. Choose those that you want in

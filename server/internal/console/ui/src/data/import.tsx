@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place, writeIn } from "../api";
 import { Button, Cancel, Check, Choice, Dialog, Form, headings, Problem, Sheet } from "../controls";
-import { counted, size, whole } from "../format";
+import { counted, entityCount, size, whole } from "../format";
 import { useAction } from "../hooks";
 import { argumentsOf, type Flags, ImportOptions } from "./import_options";
 import { Text } from "./value";
@@ -30,8 +30,6 @@ interface Outcome {
 
 const keep = "Keep it, and skip the row";
 const ifExists: Record<string, string> = { [keep]: "skip", "Replace it": "replace", "Merge the row into it": "merge" };
-
-const entities = (n: number) => counted(n, "entity", "entities");
 
 interface Props {
   place: Place;
@@ -101,7 +99,7 @@ export function ImportDialog({ place, mostBytes, onChange, onClose }: Props) {
             disabled={!current?.entities || (current.bad.count > 0 && !skipBadRows)}
             onClick={() => run((signal) => write(signal).finally(onChange))}
           >
-            Import{current && ` ${entities(current.entities)}`}
+            Import{current && ` ${entityCount(current.entities)}`}
           </Button>
         </footer>
       </Form>
@@ -120,7 +118,7 @@ function PreviewOf(preview: Preview & { stale: boolean }) {
   return (
     <section class={preview.stale ? "stack stale" : "stack"} aria-label="Preview">
       <p aria-live="polite">
-        <strong>{entities(preview.entities)} can be imported.</strong>{" "}
+        <strong>{entityCount(preview.entities)} can be imported.</strong>{" "}
         {preview.stale ? "The options have changed since, so preview again." : "Nothing has been written yet."}
       </p>
       {preview.columns.length > 0 && (
@@ -165,15 +163,15 @@ function Listed({ title, count, first, ...props }: Tally & { title?: string; cla
 
 function OutcomeDialog({ written, bad, existing, refused, stopped, onClose, ...outcome }: Outcome & { onClose: () => void }) {
   return (
-    <Dialog title={stopped ? "The import stopped early" : `Imported ${entities(written)}`} onClose={onClose}>
+    <Dialog title={stopped ? "The import stopped early" : `Imported ${entityCount(written)}`} onClose={onClose}>
       {stopped && (
         <p class="problem" role="alert">
-          {stopped} At least {whole(written)} of {entities(outcome.entities)} were written. Import the file again for the rest.
+          {stopped} At least {whole(written)} of {entityCount(outcome.entities)} were written. Import the file again for the rest.
         </p>
       )}
       {bad > 0 && <p>Left out {counted(bad, "bad row")}.</p>}
-      <Listed class="notice" title={`Skipped ${entities(existing.count)} that the table has already:`} {...existing} />
-      <Listed class="problem" title={`The table refused ${entities(refused.count)}:`} {...refused} />
+      <Listed class="notice" title={`Skipped ${entityCount(existing.count)} that the table has already:`} {...existing} />
+      <Listed class="problem" title={`The table refused ${entityCount(refused.count)}:`} {...refused} />
       <footer>
         <Cancel>Close</Cancel>
       </footer>

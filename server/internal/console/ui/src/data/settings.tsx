@@ -4,6 +4,7 @@ import { Button, Cancel, Check, Confirm, Dialog, Field, Form, Problem } from "..
 import { counted } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
+import type { Permits } from "./abilities";
 import type { Column } from "./entity";
 import { type Expiry, ExpirySection } from "./expiry";
 import { days, lengthOf, useLength } from "./length";
@@ -17,7 +18,7 @@ export interface Settings {
   protected: boolean;
   keepSeconds: number;
   historySeconds: number;
-  may: Record<"insert" | "edit" | "delete" | "alter" | "deleteTable", boolean>;
+  may: Permits;
 }
 
 export interface SectionProps {

@@ -2,15 +2,16 @@ import { useRef, useState } from "preact/hooks";
 import { PoliciesButton } from "../access/policies";
 import { callIn, type Place } from "../api";
 import { Button, Copy } from "../controls";
-import { counted, duration, whole } from "../format";
+import { counted, duration, entityCount, whole } from "../format";
 import { HistoryButton, PastBanner } from "../history/as_of";
 import { VersionsDialog } from "../history/versions";
 import { useLoad } from "../hooks";
 import { dataLink, type Position, type Query } from "../route";
-import { type Abilities, hasName } from "./abilities";
+import { type Abilities, hasName, type Permits } from "./abilities";
 import { SasDialog } from "./access";
 import { ColumnsDialog, columnsOf, namesIn, selectsAll } from "./columns";
 import { Count } from "./count";
+import { DeleteDialog } from "./delete";
 import { EntityDialog } from "./editor";
 import type { Entity, Keys } from "./entity";
 import { ExportDialog } from "./export";
@@ -18,7 +19,7 @@ import { Grid, type Widths } from "./grid";
 import { ImportDialog } from "./import";
 import { Pager } from "./pager";
 import { QueryForm } from "./query_form";
-import { DeleteDialog, useSelection } from "./selection";
+import { useSelection } from "./selection";
 import { SettingsDialog } from "./settings";
 import { IndexOffer, lackOfIndex, nextOrder, orderOf } from "./sort";
 import "./table.css";
@@ -35,7 +36,7 @@ interface Page {
 
 const statsOf = (page: Page) =>
   [
-    counted(page.entities.length, "entity", "entities"),
+    entityCount(page.entities.length),
     `Plan: ${page.plans.join(", ") || "nothing can match"}`,
     `${counted(page.rowsRead, "row")}${page.indexEntries ? ` and ${counted(page.indexEntries, "index entry", "index entries")}` : ""} read in ${counted(page.ranges, "range")}`,
     duration(page.seconds),
@@ -48,15 +49,23 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
   const link = linkTo({ page: pageNumber, from });
   const select = namesIn(query.select);
   const { value, error, loading, round, reload } = useLoad(
-    async (signal) => ({ ...(await callIn<Page>(place, "query", { ...query, select, from }, signal)), link, select }),
+    async (signal) => ({
+      ...(await callIn<Page>(place, "query", { ...query, select, from }, signal)),
+      link,
+      select,
+      asOf: query.asOf,
+    }),
     [link],
   );
-  const page = error ? undefined : value;
+  // The last page stays while the next is read, but the present must never pass for the past, or the past for the present.
+  const page = error || value?.asOf !== query.asOf ? undefined : value;
   const entities = page?.entities ?? [];
-  const { value: may } = useLoad(
+  const { value: abilities } = useLoad(
     (signal) => callIn<Abilities>(place, "abilities", { filter: query.filter }, signal),
     [query.filter, round],
   );
+  const ignoreCase = abilities?.ignoreCase;
+  const may = (action: keyof Permits) => !query.asOf && abilities?.may[action] !== false;
   const selection = useSelection(entities, page?.link);
   const [widths, setWidths] = useState<Widths>(new Map());
   const typed = useRef<Query>(query);
@@ -71,10 +80,10 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
 
   const [unindexed, offerIndex] = useState<{ name: string; orderBy: string }>();
   const order = orderOf(query.orderBy);
-  const orderIfBy = (name: string) => (hasName([order.name], name, may?.ignoreCase) ? order : undefined);
+  const orderIfBy = (name: string) => (hasName([order.name], name, ignoreCase) ? order : undefined);
   const sort = (name: string) => {
     const orderBy = nextOrder(name, orderIfBy(name));
-    if (orderBy && may && !hasName(may.orders, name, may.ignoreCase)) offerIndex({ name, orderBy });
+    if (orderBy && abilities && !hasName(abilities.orders, name, ignoreCase)) offerIndex({ name, orderBy });
     else run({ ...query, orderBy });
   };
   const failure = loading ? undefined : error;
@@ -84,7 +93,7 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
       <div class="bar">
         <h1>{place.table}</h1>
         <Copy label="Copy link" text={() => location.href} />
-        {!query.asOf && may?.insert !== false && <Button onClick={() => setOpen("import")}>Import</Button>}
+        {may("insert") && <Button onClick={() => setOpen("import")}>Import</Button>}
         <Button onClick={() => setOpen("export")}>Export</Button>
         <Button onClick={() => setOpen("sas")}>Make a SAS</Button>
         <HistoryButton place={place} query={query} />
@@ -92,10 +101,12 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
           <>
             <PoliciesButton place={place} />
             <Button onClick={() => setOpen("settings")}>Settings</Button>
-            <Button class="solid" onClick={() => setOpen("add")}>
-              Add entity
-            </Button>
           </>
+        )}
+        {may("insert") && (
+          <Button class="solid" onClick={() => setOpen("add")}>
+            Add entity
+          </Button>
         )}
       </div>
       {query.asOf && <PastBanner place={place} query={query} asOf={query.asOf} />}
@@ -105,7 +116,7 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
         error={lack ?? failure}
         matchedNothing={!loading && page?.entities.length === 0}
         onRun={run}
-        table={{ place, shown: entities, extendedTypes: may?.extendedTypes }}
+        table={{ place, shown: entities, extendedTypes: abilities?.extendedTypes, ignoreCase }}
       />
       {lack && <Button onClick={() => offerIndex({ name: order.name, orderBy: query.orderBy })}>Make an index</Button>}
       <div class="bar results">
@@ -113,7 +124,7 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
           {loading ? "Reading…" : selection.chosen.length ? `${whole(selection.chosen.length)} selected` : page && statsOf(page)}
         </p>
         {selection.chosen.length > 0 && <Button onClick={() => setOpen("export chosen")}>Export selected</Button>}
-        {selection.chosen.length > 0 && !query.asOf && may?.delete !== false && (
+        {selection.chosen.length > 0 && may("delete") && (
           <Button class="danger" onClick={() => setOpen("delete")}>
             Delete selected
           </Button>
@@ -124,16 +135,17 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
       </div>
       {page && page.entities.length > 0 && (
         <Grid
-          key={page.link}
+          link={page.link}
           entities={page.entities}
-          withTimestamp={selectsAll(page.select) || hasName(page.select, "Timestamp", may?.ignoreCase)}
+          withTimestamp={selectsAll(page.select) || hasName(page.select, "Timestamp", ignoreCase)}
           selection={selection}
           widths={widths}
-          verb={query.asOf ? "View" : "Edit"}
+          verb={may("edit") ? "Edit" : "View"}
           orderBy={orderIfBy}
           onSort={query.asOf ? undefined : sort}
           onResize={setWidths}
           onOpen={setOpen}
+          onDelete={may("delete") ? () => setOpen("delete") : undefined}
         />
       )}
       {page?.entities.length === 0 && <p class="card blank">{whyEmpty(page, query, from !== "")}</p>}
@@ -150,13 +162,13 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
         />
       )}
       {open === "delete" && <DeleteDialog place={place} entities={selection.chosen} onChange={reload} onClose={close} />}
-      {open === "import" && <ImportDialog place={place} mostBytes={may?.importBytes} onChange={reload} onClose={close} />}
+      {open === "import" && <ImportDialog place={place} mostBytes={abilities?.importBytes} onChange={reload} onClose={close} />}
       {open === "columns" && (
         <ColumnsDialog
           place={place}
           shown={entities}
           select={select}
-          ignoreCase={may?.ignoreCase}
+          ignoreCase={ignoreCase}
           onChoose={(select) =>
             (location.hash = dataLink(place.account, place.table, { ...query, select, page: pageNumber, from }))
           }
@@ -167,7 +179,7 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
         <IndexOffer
           place={place}
           name={unindexed.name}
-          mayAlter={may?.alter !== false}
+          mayAlter={may("alter")}
           onChange={reload}
           onReady={() => run({ ...query, orderBy: unindexed.orderBy })}
           onClose={() => offerIndex(undefined)}

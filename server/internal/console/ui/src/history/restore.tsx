@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place, writeIn } from "../api";
 import { Button, Cancel, Confirm, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
-import { counted } from "../format";
+import { entityCount } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
 import "./history.css";
@@ -55,7 +55,7 @@ export function RestoreDialog({ place, asOf, unfinished, onClose }: Props) {
           is whole. If you leave before then, resume it from the list of tables.
         </p>
         {busy && <progress aria-label="Restoring" />}
-        <p role="status">{begun && `${counted(done.restored, "entity", "entities")} restored so far.`}</p>
+        <p role="status">{begun && `${entityCount(done.restored)} restored so far.`}</p>
         <Problem error={error} />
         <footer>
           <Cancel />

@@ -179,13 +179,13 @@ test("Escape asks before it loses an edit, and Save before it adds empty keys", 
 test("Back and closing the tab ask before they lose an edit", async ({ page }) => {
   await page.goto("");
   await openNew(page, "Left", { Status: "open" });
-  const guardsUnload = () => page.evaluate(() => !dispatchEvent(new Event("beforeunload", { cancelable: true })));
+  const guardsUnload = () => page.evaluate(() => !globalThis.dispatchEvent(new Event("beforeunload", { cancelable: true })));
   await press(page, "Edit p r");
   await expect(value(page, "Status")).toBeVisible();
   expect(await guardsUnload()).toBe(false);
   await value(page, "Status").fill("edited");
   await expect.poll(guardsUnload).toBe(true);
-  await page.evaluate(() => history.back());
+  await page.evaluate(() => globalThis.history.back());
   await button(dialog(page, "Discard your changes?"), "Keep editing").press("Enter");
   await expect(value(page, "Status")).toHaveValue("edited");
   await expect(page).toHaveURL(/Left$/);

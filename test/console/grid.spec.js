@@ -57,6 +57,10 @@ test("a link keeps its page, and a selection does not leave its own", async ({ p
 
 test("selected rows are exported, and deleted unless they have changed", async ({ page }) => {
   const table = await openWith(page, "Chosen", Array(6).fill({ N: 1 }));
+  // A row's version must be known even if its Timestamp is not shown.
+  await fill(page, "Select", "N");
+  await page.keyboard.press("Enter");
+  await expect(header(page, "Timestamp")).toBeHidden();
   await page.getByLabel("Row p 1").click();
   await page.getByLabel("Row p 4").click({ modifiers: ["Shift"] });
   await look(page, "selection");
@@ -258,6 +262,16 @@ test("a filter is built from a form, for each type, and can be opened again", as
   await expect(page.getByRole("dialog")).toContainText("this one will replace it");
 });
 
+test("a built filter has its column's type, in any case that the table takes", async ({ page }) => {
+  await page.request.post("api/accounts/devstoreaccount1/create-table", { data: { table: "Cased", ignoreCase: true, slots: 1 } });
+  await Promise.all([page.waitForResponse("**/abilities"), openWith(page, "Cased", [{ Total: 1 }, { Total: 2 }])]);
+  await press(page, "Build");
+  await fill(page, "Property", "total");
+  await fill(page, "Value", "2");
+  await enter(page, "Run filter");
+  await expect(rowKeys(page)).toHaveText(["1"]);
+});
+
 test("a filter in another language gets a hint, and the same in OData", async ({ page }) => {
   await openWith(page, "Hinted", [{ N: 1, S: "a>=b", At: new Date("2024-05-18") }, { N: 0 }]);
   for (const [typed, hint, meant] of [
@@ -303,4 +317,17 @@ test("a file is previewed, and then imported", async ({ page }) => {
   await enter(page, "Close");
   await expect(rowKeys(page)).toHaveText(["0", "1", "2"]);
   expect([(await table.getEntity("p", "0")).Price, (await table.getEntity("p", "1")).Price]).toEqual(["old", 2.5]);
+
+  for (const [choice, price] of [
+    ["Merge the row into it", "old"],
+    ["Replace it", undefined],
+  ]) {
+    await enter(page, "Import");
+    await choose("notes.txt", Buffer.from(`\ufeffPartitionKey\tRowKey\tNote\r\np\t0\t${choice} ✓\r\n`, "utf16le"));
+    await page.getByLabel("If an entity exists").selectOption(choice);
+    await enter(page, "Import 1 entity");
+    await enter(page, "Close");
+    const { Note, Price } = await table.getEntity("p", "0");
+    expect([Note, Price]).toEqual([`${choice} ✓`, price]);
+  }
 });

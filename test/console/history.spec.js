@@ -54,7 +54,10 @@ test("a moment is in the address, is read-only, and is what is counted and expor
   await viewMoment(page);
   await page.reload();
   await expect(rows(page, "Entities")).toContainText([/apple.*12/, /pear/]);
-  await expect(page.getByRole("button", { name: /^(Add entity|Import|Settings)$/ })).toHaveCount(0);
+  await page.getByLabel("Row fruit pear").check();
+  await page.keyboard.press("Delete");
+  await expect(page.getByRole("status")).toHaveText("1 selected");
+  await expect(page.getByRole("button", { name: /^(Add entity|Import|Settings|Delete .*)$/ })).toHaveCount(0);
   await press(page, "Count all");
   await expect(page.getByText("2 in all")).toBeVisible();
   await look(page, "as-of");
@@ -142,8 +145,8 @@ test("live changes go on through a pause and a lost answer, are bounded, and sto
 
   const hide = (hidden) =>
     page.evaluate((value) => {
-      Object.defineProperty(document, "hidden", { value, configurable: true });
-      document.dispatchEvent(new Event("visibilitychange"));
+      Object.defineProperty(globalThis.document, "hidden", { value, configurable: true });
+      globalThis.document.dispatchEvent(new Event("visibilitychange"));
     }, hidden);
   /** Begins a wait for changes, and checks that leaving ends it. */
   const endsWith = async (leave) => {

@@ -56,7 +56,7 @@ test("a draft outlives its key, for its own account alone", async ({ page }) => 
   await openSalaries(page);
   const key = await saveWithOldKey("kept");
   await page.keyboard.press("Escape");
-  await page.evaluate(() => history.back());
+  await page.evaluate(() => globalThis.history.back());
   await expect(ended.getByRole("button")).toHaveText(["Sign in", "Sign out"]);
   await expect(page.getByText("private").first()).toBeHidden();
   await look(page, "session-ended");

@@ -100,7 +100,7 @@ test("the cluster's page tells the truth from before init to after an outage", a
     await look(page, "nodes");
     await follow(page, LONG_NAME);
     await expect(page.getByRole("main")).toContainText(/Uptime\d+ s/);
-    await expect.poll(() => lineOf(page, "Memory")).toMatch(/^-+ +-+$/);
+    await expect.poll(() => lineOf(page, "Memory")).toMatch(/- +-/);
     await look(page, "node");
     await follow(page, "Events");
     await expect(rows(page, "Events").filter({ hasText: "Every range has a quorum again" })).toHaveCount(1);

@@ -60,11 +60,20 @@ func listRangesInNeed(out io.Writer, s *clusterpb.StatusResponse) {
 		}
 	}
 	if len(leaderless) > 0 {
-		fmt.Fprintf(out, "Ranges without a leader: %s\n", NameRanges(leaderless))
+		fmt.Fprintf(out, "Ranges without a leader: %s\n", nameFirstRanges(leaderless))
 	}
 	if len(underReplicated) > 0 {
-		fmt.Fprintf(out, "Under-replicated ranges: %s\n", NameRanges(underReplicated))
+		fmt.Fprintf(out, "Under-replicated ranges: %s\n", nameFirstRanges(underReplicated))
 	}
+}
+
+// nameFirstRanges keeps a node's loss, which may touch every range, from burying the advice that follows.
+func nameFirstRanges(ids []uint64) string {
+	const most = 20
+	if len(ids) <= most {
+		return NameRanges(ids)
+	}
+	return fmt.Sprintf("%s and %d more", NameRanges(ids[:most]), len(ids)-most)
 }
 
 func adviseOnDifferences(out io.Writer, s *clusterpb.StatusResponse) {

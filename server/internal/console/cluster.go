@@ -14,7 +14,7 @@ import (
 
 const notableRanges = 8
 
-// overview is the cluster at about one moment. Its size doesn't grow with the ranges. Times are in milliseconds since 1970.
+// overview is the cluster at about one moment. Times are in milliseconds since 1970.
 type overview struct {
 	Time int64 `json:"time"`
 	// Initialized is false until the node is in a cluster.
@@ -73,7 +73,9 @@ func (s *survey) notable() []*clusterpb.RangeStatus {
 		return cmp.Or(byTrouble(a, b), cmp.Compare(load(b), load(a)), cmp.Compare(b.Size, a.Size))
 	})
 	chosen = chosen[:min(len(chosen), notableRanges)]
-	slices.SortFunc(chosen, func(a, b *clusterpb.RangeStatus) int { return cmp.Or(byTrouble(a, b), cmp.Compare(a.Range.Id, b.Range.Id)) })
+	slices.SortFunc(chosen, func(a, b *clusterpb.RangeStatus) int {
+		return cmp.Or(byTrouble(a, b), cmp.Compare(a.Range.Id, b.Range.Id))
+	})
 	return chosen
 }
 

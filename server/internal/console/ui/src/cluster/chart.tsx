@@ -53,7 +53,7 @@ export function Chart({ title, points, lines, format, least, steps }: Props) {
           {
             ...axis,
             size: 24,
-            space: 40,
+            space: 46,
             incrs: labelSteps,
             values: (_u, times) => times.map((time) => clock(time * 1000).slice(0, 5)),
           },

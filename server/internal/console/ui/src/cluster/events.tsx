@@ -59,19 +59,17 @@ export function RecentEvents(about: { node?: string; range?: number }) {
 function EventList({ events, ...sheet }: { events: ClusterEvent[]; label: string; class?: string }) {
   if (events.length === 0) return <p class="card blank">No events.</p>;
   return (
-    <Sheet {...sheet} head={headings("Time", "Node", "Event")}>
+    <Sheet {...sheet} head={headings("Time", "Event")}>
       {events.map((event) => (
         <tr key={`${event.time} ${event.node} ${event.text}`}>
           <td class="muted moment" title={new Date(event.time).toISOString()}>
             {when(event.time)}
           </td>
-          <td class="named">{event.node ? <a href={linkTo("nodes", event.node)}>{event.label}</a> : "–"}</td>
-          <td class="prose">
+          <td>
             <div class="event">
               <span class={`dot ${event.kind}`} title={event.kind} />
               <div>
-                {" "}
-                {event.text}
+                {event.node && <a href={linkTo("nodes", event.node)}>{event.label}</a>} {event.text}{" "}
                 {event.witness && <small class="muted">seen by {event.witness}</small>}
               </div>
             </div>

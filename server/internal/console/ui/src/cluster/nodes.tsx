@@ -82,7 +82,7 @@ function NodeList({ nodes }: { nodes: Node[] }) {
     <Sheet label="Nodes" head={headings("Node", "State", "Address", "Zone", ...Object.keys(factsOf(nodes[0])))}>
       {nodes.map((node) => (
         <tr key={node.id}>
-          <th scope="row" class="named">
+          <th scope="row" class="node-name">
             <a href={linkTo("nodes", node.id)}>{node.label}</a>
           </th>
           <td>

@@ -29,7 +29,7 @@ export function RangePage({ id }: { id: string }) {
             of={{
               Size: size(range.bytes),
               Load: loadOf(range),
-              Replicas: `${whole(Object.keys(range.replicas).length)} of ${range.wanted ? whole(range.wanted) : "an unknown number"}`,
+              "Replicas wanted": range.wanted || undefined,
               "Starts at": <BoundText bound={range.start} uncut />,
               "Ends at": <BoundText bound={range.end} uncut />,
             }}

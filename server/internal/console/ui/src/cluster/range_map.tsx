@@ -18,7 +18,9 @@ export function RangeMap<R extends Range>({ holders, ranges, head, more }: Props
   const busiest = Math.max(1, ...ranges.map((range) => range.load ?? 0));
   const nodes = holders.map(({ id, label }) => (
     <th key={id} class="holder">
-      <a href={linkTo("nodes", id)}>{label}</a>
+      <a href={linkTo("nodes", id)} title={label}>
+        {label}
+      </a>
     </th>
   ));
   return (
@@ -69,15 +71,15 @@ const slots = 256;
 export function BoundText({ bound, uncut }: { bound: Bound | null; uncut?: boolean }) {
   if (!bound) return <>–</>;
   if (bound.slot === slots) return <>the end of slot {slots - 1}</>;
+  const place = bound.table === null ? `slot ${bound.slot}` : `slot ${bound.slot}, ${bound.table || "a deleted table"}`;
   return (
     <>
-      slot {bound.slot}
-      {bound.table !== null && `, ${bound.table || "a deleted table"}`}
+      <div title={place}>{place}</div>
       {bound.partitionKey !== null && (
-        <>
-          , {bound.after && "after "}
+        <div>
+          {bound.after && <span class="muted">after </span>}
           <Text text={bound.partitionKey} uncut={uncut} />
-        </>
+        </div>
       )}
     </>
   );

@@ -117,8 +117,13 @@ const placeOf = ({ start, tables, tableCount }: PlacedRange) => (
       <BoundText bound={start} />
     </td>
     <td class="place">
-      {tables.join(", ") || "–"}
-      {tableCount > tables.length && <span class="muted"> and {whole(tableCount - tables.length)} more</span>}
+      {tables.map((table) => (
+        <div key={table} title={table}>
+          {table}
+        </div>
+      ))}
+      {tableCount === 0 && "–"}
+      {tableCount > tables.length && <div class="muted">and {whole(tableCount - tables.length)} more</div>}
     </td>
   </>
 );

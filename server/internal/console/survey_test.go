@@ -71,6 +71,7 @@ func TestARangeIsFoundAmongAThousand(t *testing.T) {
 			must.Equal(t, *found[0].Start, want)
 		}
 	}
+	must.Equal(t, find(rangeSearch{Text: "Orders"}).Found, 1000)
 	old := find(rangeSearch{Text: " SHOP/ordersold "})
 	must.Equal(t, old.Found, 1)
 	must.Equal(t, keys.SpanOf(status.Ranges[old.Ranges[0].ID].Range.Span).Contains(startOf(ordersOld, "any")), true)

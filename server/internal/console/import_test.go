@@ -79,6 +79,7 @@ func TestAnUploadIsBounded(t *testing.T) {
 	for _, args := range []object{{"name": "a.parquet"}, {"name": "a.xlsx"}, {"name": "a.csv.gz"}, {"name": "a.zst", "format": "json"}, {"name": "a.csv", "format": "parquet"}} {
 		must.Contain(t, b.upload(http.StatusBadRequest, "preview-import", args, "PAR1"), `or a compressed file, use \"trestle import\"`)
 	}
+	must.Contain(t, b.upload(http.StatusBadRequest, "preview-import", object{"name": "a.csv"}, "PK\x03\x04"), "ZIP archive: only plain text is taken here")
 	// Each cell of two bytes makes a property of 500.
 	header, cells := "PartitionKey,RowKey", ""
 	for i := range 200 {

@@ -66,7 +66,8 @@ type Import struct {
 
 // NewImport reads nothing yet. Call Check, then Write or Entities, and then Close.
 func NewImport(from io.Reader, o Options) *Import {
-	return &Import{schema: newSchema(o), in: &input{from: from, format: o.Format, encoding: o.Encoding, tempDir: o.TempDir}, runBytes: defaultRunBytes}
+	in := &input{from: from, format: o.Format, encoding: o.Encoding, tempDir: o.TempDir, onlyText: o.Limits != Limits{}}
+	return &Import{schema: newSchema(o), in: in, runBytes: defaultRunBytes}
 }
 
 // Close removes any temporary file.

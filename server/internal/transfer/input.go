@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -17,6 +18,8 @@ type input struct {
 	format   Format
 	encoding string
 	tempDir  string
+	// onlyText is set where the other formats would be refused.
+	onlyText bool
 	// rows is how many the present reading has passed.
 	rows atomic.Int64
 
@@ -75,12 +78,12 @@ func (in *input) whole() (*io.SectionReader, error) {
 }
 
 // signatures serve only to explain a file that is not what its name or --format says.
-var signatures = []struct{ start, format, advice string }{
-	{"\x1f\x8b\x08", ".gz", "is compressed with gzip: end its name or --format with .gz, as in csv.gz"},
-	{"\x28\xb5\x2f\xfd", ".zst", "is compressed with Zstandard: end its name or --format with .zst, as in csv.zst"},
-	{"PAR1\x15", "parquet", "is Parquet: give --format parquet"},
-	{"PK\x03\x04", "xlsx", "is a workbook or another ZIP archive: give --format xlsx, or unpack it"},
-	{"\xd0\xcf\x11\xe0", "xls", "is a workbook that has a password, or is in the old .xls format: save it as .xlsx with no password"},
+var signatures = []struct{ start, format, is, advice string }{
+	{"\x1f\x8b\x08", ".gz", "compressed with gzip", "end its name or --format with .gz, as in csv.gz"},
+	{"\x28\xb5\x2f\xfd", ".zst", "compressed with Zstandard", "end its name or --format with .zst, as in csv.zst"},
+	{"PAR1\x15", "parquet", "Parquet", "give --format parquet"},
+	{"PK\x03\x04", "xlsx", "a workbook or another ZIP archive", "give --format xlsx, or unpack it"},
+	{"\xd0\xcf\x11\xe0", "xls", "a workbook that has a password, or is in the old .xls format", "save it as .xlsx with no password"},
 }
 
 const tarMarkAt = 257
@@ -109,7 +112,10 @@ func (in *input) start() (io.Reader, error) {
 	}
 	for _, s := range signatures {
 		if bytes.HasPrefix(first, []byte(s.start)) && !strings.HasSuffix(string(in.format), s.format) {
-			return nil, errors.New("the file " + s.advice)
+			if in.onlyText {
+				s.advice = "only plain text is taken here, so save it as that, or use trestle import"
+			}
+			return nil, fmt.Errorf("the file is %s: %s", s.is, s.advice)
 		}
 	}
 	return buffered, nil

@@ -126,9 +126,9 @@ func TestS3(t *testing.T) {
 	wantSame(t, digest(t, s.Client, "Orders"), s.Client, "Copy")
 
 	s.sh = base
-	var part string
+	var part string // The first, since the last has the audit trail, which a table's restore doesn't read.
 	for object := range s3.ListObjectsIter(t.Context(), bucket, minio.ListObjectsOptions{Prefix: prefix + "/"}) {
-		if must.OK(t, object.Err); strings.HasSuffix(object.Key, ".zst") {
+		if must.OK(t, object.Err); part == "" && strings.HasSuffix(object.Key, ".zst") {
 			part = object.Key
 		}
 	}

@@ -142,6 +142,9 @@ func TestEveryOperationHasARow(t *testing.T) {
 	for _, name := range console.AccountCalls() {
 		must.Contain(t, listed, "console "+name+" ")
 	}
+	for _, name := range console.ClusterCalls() {
+		must.Contain(t, listed, "console /"+name+" ")
+	}
 	// REST has no list of its operations, so this tries each method on each kind of resource.
 	unknown := regexp.MustCompile(`^405 |^400 InvalidQueryParameterValue`)
 	for _, method := range strings.Fields("GET PUT POST MERGE PATCH DELETE") {

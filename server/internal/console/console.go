@@ -73,23 +73,34 @@ func New(cfg Config) http.Handler {
 	mux.Handle("GET /", http.FileServerFS(page))
 	mux.Handle("POST /api/session", c.call(c.session))
 	mux.Handle("POST /api/sign-in", c.call(c.signIn))
-	mux.Handle("POST /api/cluster", c.forOperator(c.describeCluster))
-	mux.Handle("POST /api/workload", c.forOperator(c.describeWorkload))
-	mux.Handle("POST /api/protection", c.forOperator(c.describeProtection))
-	mux.Handle("POST /api/accounts", c.forOperator(c.listAccounts))
-	mux.Handle("POST /api/chart", forOperatorWith(c, c.chart))
-	mux.Handle("POST /api/events", forOperatorWith(c, c.listEvents))
-	mux.Handle("POST /api/node", forOperatorWith(c, c.describeNode))
-	mux.Handle("POST /api/range", forOperatorWith(c, c.describeRange))
-	mux.Handle("POST /api/ranges", forOperatorWith(c, c.findRanges))
-	mux.Handle("POST /api/audit", forAdmin(c, auth.ReadAudit, c.readAudit))
-	mux.Handle("POST /api/keys", forAdmin(c, auth.ReadAudit, c.listKeys))
-	mux.Handle("POST /api/create-key", forAdmin(c, auth.ManageAccounts, c.createKey))
-	mux.Handle("POST /api/revoke-key", forAdmin(c, auth.ManageAccounts, c.revokeKey))
+	for name, handler := range c.clusterCalls() {
+		mux.Handle("POST /api/"+name, handler)
+	}
 	for name, handler := range c.accountCalls() {
 		mux.Handle("POST /api/accounts/{account}/"+name, handler)
 	}
 	return c.guard(mux)
+}
+
+// ClusterCalls returns the names of the calls that only an operator may make.
+func ClusterCalls() []string { return slices.Collect(maps.Keys(new(console).clusterCalls())) }
+
+func (c *console) clusterCalls() map[string]http.Handler {
+	return map[string]http.Handler{
+		"cluster":    c.forOperator(c.describeCluster),
+		"workload":   c.forOperator(c.describeWorkload),
+		"protection": c.forOperator(c.describeProtection),
+		"accounts":   c.forOperator(c.listAccounts),
+		"chart":      forOperatorWith(c, c.chart),
+		"events":     forOperatorWith(c, c.listEvents),
+		"node":       forOperatorWith(c, c.describeNode),
+		"range":      forOperatorWith(c, c.describeRange),
+		"ranges":     forOperatorWith(c, c.findRanges),
+		"audit":      forAdmin(c, auth.ReadAudit, c.readAudit),
+		"keys":       forAdmin(c, auth.ReadAudit, c.listKeys),
+		"create-key": forAdmin(c, auth.ManageAccounts, c.createKey),
+		"revoke-key": forAdmin(c, auth.ManageAccounts, c.revokeKey),
+	}
 }
 
 // AccountCalls returns the names of the calls about an account's data.

@@ -44,6 +44,10 @@ test("Workload adds up the nodes, advises an index, and names a node that is dow
   await expect(requests).toHaveText("4");
   await expect(rowsRead).toHaveText("560");
   await expect(returned).toHaveText("0");
+  // An aggregate of every entity has one result, but no index would spare it a row.
+  const aggregate = queries.filter({ hasText: "Note ge ?" });
+  await expect(aggregate.getByRole("cell").nth(7)).toHaveText("140");
+  await expect(aggregate).not.toContainText("index");
   await expect(rows(page, "Accounts")).toContainText(["testaccount"]);
   await expect(rows(page, "Tables").filter({ hasText: "testaccount/Orders" })).toHaveCount(1);
   await expect(page.getByRole("list", { name: "Missing figures" })).toHaveCount(0);

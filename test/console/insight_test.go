@@ -37,6 +37,7 @@ func TestWorkloadAndProtection(t *testing.T) {
 		must.Get(orders.QueryPage(t.Context(), client.Query{Filter: fmt.Sprintf("Note eq 'secret-%d'", i)}))
 	}
 	must.Get(c.Table(longTable).QueryPage(t.Context(), client.Query{Filter: strings.Repeat("AVeryLongNameOfAProperty ne 'secret' and ", 40) + "Paid"}))
+	must.Get(c.Table("Orders").Aggregate(t.Context(), client.Query{Filter: "Note ge 'a'"}))
 	for range 2 {
 		if _, err := c.Table(longTable).QueryPage(t.Context(), client.Query{OrderBy: "Total desc"}); err == nil {
 			t.Fatal("an order with no index was served")

@@ -30,7 +30,7 @@ func (s *service) Aggregate(ctx context.Context, request *tablepb.AggregateReque
 		asked.Columns = append(asked.Columns, &clusterpb.Aggregation_Column{Function: uint32(functions[a.Function]), Property: a.Property})
 	}
 	tally, err := s.router.Aggregate(ctx, caller.account, request.Table, q, asked, request.PageToken)
-	caller.seen.Scanned(&q, tally.Scanned, len(tally.Groups))
+	caller.seen.Scanned(&q, tally.Scanned, int(tally.Count))
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,17 @@ test("a range can be found and opened, and keeps its heat through a split", asyn
     await expect(ranges.filter({ hasText: "testaccount/Visits" })).toHaveCount(16);
   });
 
+  await test.step("the empty PartitionKey can be looked up", async () => {
+    await page.getByLabel("The empty key").check();
+    await press(page, "Find");
+    await expect(page.getByRole("status")).toHaveText("1 range");
+    await page.reload();
+    await expect(page.getByRole("status")).toHaveText("1 range");
+    await page.getByLabel("The empty key").uncheck();
+    await press(page, "Find");
+    await expect(page.getByRole("status")).toHaveText("16 ranges");
+  });
+
   await test.step("a long hot key can be read, and is in the range that a search finds", async () => {
     await fill(page, "PartitionKey", HOT_KEY);
     await page.keyboard.press("Enter");

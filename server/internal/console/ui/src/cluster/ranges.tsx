@@ -18,7 +18,7 @@ function searchInLink() {
   const { parameters } = clusterRoute();
   return {
     text: parameters.get("text") ?? "",
-    partitionKey: parameters.get("key"),
+    partitionKey: parameters.has("empty") ? "" : parameters.get("key"),
     node: parameters.get("node") ?? "",
     sort: parameters.get("sort") ?? "",
     descending: parameters.has("descending"),
@@ -49,14 +49,21 @@ export function RangesPage() {
 function Finder({ search }: { search: Search }) {
   const [text, setText] = useState("");
   const [key, setKey] = useState("");
+  const [empty, setEmpty] = useState(false);
   useLayoutEffect(() => {
+    setEmpty(search.partitionKey === "");
     setText(search.text);
     setKey(search.partitionKey ?? "");
   }, [search.text, search.partitionKey]);
+  const choose = (key: string, empty: boolean) => {
+    setKey(key);
+    setEmpty(empty);
+  };
   return (
-    <Form class="row fields finder" onSubmit={() => go({ text, key })}>
+    <Form class="row fields finder" onSubmit={() => go({ text, key, empty: empty ? "1" : "" })}>
       <Field label="Table or range" placeholder="Orders, shop/Orders or 12" value={text} onInput={setText} />
-      <Field label="PartitionKey" placeholder="Any" value={key} onInput={setKey} />
+      <Field label="PartitionKey" placeholder={empty ? "Empty" : "Any"} value={key} onInput={(key) => choose(key, false)} />
+      <Check label="The empty key" checked={empty} onChange={(empty) => choose("", empty)} />
       <button class="solid">Find</button>
     </Form>
   );

@@ -12,6 +12,7 @@ import (
 	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/proto/entity"
 	"trestle/proto/wait"
 )
 
@@ -47,4 +48,13 @@ func (n *Node) saveClock(record *clusterpb.ClockRecord) {
 	}
 	defer n.shared.InUse.RUnlock()
 	n.must(n.store.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Put(batch, keys.Clock(), record) }))
+}
+
+// ClockError returns how far the machine's clock is ahead of the time that the node goes by, or 0 while they agree.
+func (n *Node) ClockError() time.Duration {
+	wall, believed := time.Now(), n.clock.Believed()
+	if clock.Agree(entity.TicksOf(wall), believed) {
+		return 0
+	}
+	return wall.Sub(believed.Time())
 }

@@ -31,7 +31,7 @@ func (n *Node) keepActivity() {
 }
 
 func (n *Node) read() activity.Reading {
-	reading := activity.Reading{Waiting: n.router.Waiting()}
+	reading := activity.Reading{Waiting: n.router.Waiting(), ClockError: n.replicas.ClockError()}
 	if traffic, err := n.recorder.Traffic(); err == nil {
 		reading.Traffic = traffic
 	}

@@ -37,6 +37,8 @@ function keepTimeLabels() {
 test("the cluster's page tells the truth from before init to after an outage", async ({ page }) => {
   const events = rows(page, "Recent events");
   await page.addInitScript(keepTimeLabels);
+  // No figure may depend on the browser's clock.
+  await page.clock.setSystemTime(Date.now() + 3 * 3600_000);
 
   await test.step("a node before init gives a hint", async () => {
     await signInAsOperator(page);

@@ -37,28 +37,12 @@ func (l *Log) Chart(node string, span time.Duration, now time.Time) []Point {
 	for ring < len(resolutions)-1 && float64(resolutions[ring].seconds)*float64(resolutions[ring].steps) < span.Seconds() {
 		ring++
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var histories []*history
-	last := now.Add(-interval).Unix()
-	for _, h := range l.histories {
-		if node != "" && h.node != node {
-			continue
-		}
-		histories = append(histories, h)
-		// A step that some node's sample has yet to arrive for would look like a drop.
-		if h.isRecent(now) {
-			last = min(last, h.latest.Start)
-		}
-	}
 	r := resolutions[ring]
+	histories, last := l.chosen(node, now)
 	points := make([]Point, r.steps)
 	for i := range points {
 		start := r.startOf(last) - int64(r.steps-1-i)*r.seconds
-		var samples []*clusterpb.Sample
-		for _, h := range histories {
-			samples = append(samples, h.at(ring, start))
-		}
+		samples := l.samplesAt(histories, ring, start)
 		// Each node's copy of the step in progress may be a measurement behind.
 		var covered uint64
 		if i < len(points)-1 {
@@ -68,6 +52,34 @@ func (l *Log) Chart(node string, span time.Duration, now time.Time) []Point {
 		points[i].Time = min(start+r.seconds, now.Unix())
 	}
 	return points
+}
+
+// chosen returns the histories of a chart, and the time of its last step.
+func (l *Log) chosen(node string, now time.Time) (histories []*history, last int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last = now.Add(-interval).Unix()
+	for _, h := range l.histories {
+		if node != "" && h.node != node {
+			continue
+		}
+		histories = append(histories, h)
+		// A step that some node's sample has yet to arrive for would look like a drop.
+		if h.isCurrent(now, l.lag) {
+			last = min(last, h.latest.Start)
+		}
+	}
+	return histories, last
+}
+
+// samplesAt takes the lock for only one step, since a range that wins an election waits for it too.
+func (l *Log) samplesAt(histories []*history, ring int, start int64) (samples []*clusterpb.Sample) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, h := range histories {
+		samples = append(samples, h.at(ring, start).sample())
+	}
+	return samples
 }
 
 func longest(samples []*clusterpb.Sample) (milliseconds uint64) {

@@ -16,6 +16,8 @@ const (
 	// KeptOfEachKind is counted by kind, so that the elections that follow an outage don't push the outage out.
 	KeptOfEachKind = 200
 	maxTextRunes   = 500
+	// An event about more ranges is listed with only the first of them.
+	maxRanges = 1000
 	// Two witnesses who say the same within this time have seen the same.
 	sameSighting = 30 * time.Second
 	// The console of cluster version 3 shows this many events.
@@ -33,14 +35,15 @@ func (l *Log) witness(kind, node, text string, ranges ...uint64) {
 }
 
 func (l *Log) note(event *clusterpb.Event) {
-	event.Time, event.Label = int64(entity.TicksOf(time.Now())), l.labelOf(event.Node)
+	event.Time, event.Label = int64(entity.TicksOf(l.Now())), l.labelOf(event.Node)
 	// One text that can't be encoded would keep all the rest from being stored.
 	event.Text = fmt.Sprintf("%.*s", maxTextRunes, strings.ToValidUTF8(event.Text, "?"))
+	event.Ranges = slices.Clone(event.Ranges[:min(len(event.Ranges), maxRanges)])
 	l.add(&clusterpb.Activity{Events: []*clusterpb.Event{event}})
 }
 
 func (l *Log) labelOf(node string) string {
-	process, _ := l.Latest(node, time.Now())
+	process, _ := l.Latest(node, l.Now())
 	return process.GetNode().ShortLabel()
 }
 

@@ -7,10 +7,12 @@ package activity
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -25,6 +27,10 @@ const keptDeparted = 16
 type Log struct {
 	self string
 	run  uint64
+	// began has Go's monotonic reading.
+	began time.Time
+	// clockError is how far the wall clock is ahead, in nanoseconds.
+	clockError atomic.Int64
 
 	mu sync.Mutex
 	// revision rises with each change, and each part has that of its last one.
@@ -34,6 +40,8 @@ type Log struct {
 	events map[string][]revised[*clusterpb.Event]
 	// elected has the ranges that the node has won since it last noted any.
 	elected []uint64
+	// lag is how much longer than a round another node may go unasked.
+	lag time.Duration
 }
 
 type revised[T any] struct {
@@ -44,7 +52,7 @@ type revised[T any] struct {
 // NewLog returns the log of a node that has just started, with what the records of its file hold.
 func NewLog(process *clusterpb.Process, stored [][]byte) *Log {
 	l := &Log{
-		self: process.Node.Id, run: rand.Uint64(),
+		self: process.Node.Id, run: rand.Uint64(), began: time.Now(),
 		histories: make(map[string]*history), events: make(map[string][]revised[*clusterpb.Event]),
 	}
 	for _, record := range stored {
@@ -85,29 +93,30 @@ func (l *Log) addSample(node string, ended time.Time, measured *clusterpb.Sample
 	l.history(node).accumulate(ended, measured, l.revision)
 }
 
-// changesSince leaves out other nodes' histories unless it is asked for all.
-func (l *Log) changesSince(revision uint64, all bool) (changes *clusterpb.Activity, latest uint64) {
+// changesSince returns the events, and then each history, a part at a time so that they are never all decoded at once.
+// It leaves out other nodes' histories unless it is asked for all. A part may have changes that came after latest.
+func (l *Log) changesSince(revision uint64, all bool) (parts iter.Seq[*clusterpb.Activity], latest uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	changes = new(clusterpb.Activity)
-	for node, h := range l.histories {
-		if (all || node == l.self) && h.revision > revision {
-			changes.Histories = append(changes.Histories, h.changesSince(revision))
+	var events []*clusterpb.Event
+	for _, ofKind := range l.events {
+		for _, event := range ofKind {
+			if event.revision > revision {
+				events = append(events, event.value)
+			}
 		}
 	}
-	for _, events := range l.events {
-		changes.Events = appendRevisedSince(changes.Events, events, revision)
-	}
-	return changes, l.revision
-}
-
-func appendRevisedSince[T any](values []T, all []revised[T], revision uint64) []T {
-	for _, each := range all {
-		if each.revision > revision {
-			values = append(values, each.value)
+	changed := slices.DeleteFunc(slices.Collect(maps.Values(l.histories)), func(h *history) bool {
+		return h.revision <= revision || !all && h.node != l.self
+	})
+	return func(yield func(*clusterpb.Activity) bool) {
+		for i, more := 0, yield(&clusterpb.Activity{Events: events}); more && i < len(changed); i++ {
+			l.mu.Lock()
+			changes := changed[i].changesSince(revision)
+			l.mu.Unlock()
+			more = yield(&clusterpb.Activity{Histories: []*clusterpb.History{changes}})
 		}
-	}
-	return values
+	}, l.revision
 }
 
 // Share answers another node.
@@ -116,8 +125,22 @@ func (l *Log) Share(after *clusterpb.ActivityCursor) *clusterpb.ActivityResponse
 	if after.Run == l.run {
 		revision = after.Revision
 	}
-	changes, latest := l.changesSince(revision, false)
+	parts, latest := l.changesSince(revision, false)
+	changes := new(clusterpb.Activity)
+	for part := range parts {
+		changes.Events, changes.Histories = append(changes.Events, part.Events...), append(changes.Histories, part.Histories...)
+	}
 	return &clusterpb.ActivityResponse{Activity: changes, Cursor: &clusterpb.ActivityCursor{Run: l.run, Revision: latest}}
+}
+
+// noteRound is told which nodes answer, and how much longer than a round each may go unasked.
+func (l *Log) noteRound(answers map[string]bool, lag time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lag = lag
+	for node, h := range l.histories {
+		h.silent = !answers[node]
+	}
 }
 
 // forgetDeparted keeps the histories of the members, and of the last few other nodes to be heard from.
@@ -140,7 +163,7 @@ func (l *Log) Latest(node string, now time.Time) (*clusterpb.Process, *clusterpb
 	h := l.histories[node]
 	if h == nil {
 		return nil, nil
-	} else if !h.isRecent(now) {
+	} else if !h.isCurrent(now, l.lag) {
 		return h.process.value, nil
 	}
 	return h.process.value, h.latest
@@ -149,7 +172,7 @@ func (l *Log) Latest(node string, now time.Time) (*clusterpb.Process, *clusterpb
 // NameNodes adds what the log has of the nodes that a status knows only by their ids, as it does while the catalog can't be read.
 func (l *Log) NameNodes(status *clusterpb.StatusResponse) {
 	for _, n := range status.Nodes {
-		if process, _ := l.Latest(n.Node.Id, time.Now()); n.Node.Address == "" && process.GetNode() != nil {
+		if process, _ := l.Latest(n.Node.Id, l.Now()); n.Node.Address == "" && process.GetNode() != nil {
 			n.Node = proto.CloneOf(n.Node)
 			n.Node.Name, n.Node.Address, n.Node.Zone = process.Node.Name, process.Node.Address, process.Node.Zone
 		}

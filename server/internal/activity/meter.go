@@ -16,6 +16,8 @@ type Reading struct {
 	Waiting                  int
 	DiskBytes, DiskFreeBytes uint64
 	DiskStalled              bool
+	// ClockError is how far the wall clock is ahead of the time that the node goes by.
+	ClockError time.Duration
 
 	at          time.Time
 	cpu         time.Duration
@@ -43,6 +45,16 @@ func (m processMeter) complete(r Reading) Reading {
 		}
 	}
 	return r
+}
+
+// discountErrors is for a node of cluster version 3, whose reads and writes include those that failed or were refused.
+// It doesn't say which were which, so each loses its share.
+func discountErrors(sample *clusterpb.Sample) {
+	if all := sample.Reads + sample.Writes; all > 0 {
+		served := all - min(all, sample.Failed+sample.Refused)
+		sample.Reads = sample.Reads * served / all
+		sample.Writes = served - sample.Reads
+	}
 }
 
 // sampleBetween returns nil unless the readings are of one run.

@@ -2,6 +2,7 @@ package activity
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"time"
 
@@ -86,12 +87,8 @@ func (s *Saver) save() error {
 }
 
 // encode makes several records, since damage costs the whole of one. The events come first, as the most worth having.
-func encode(changes *clusterpb.Activity) (records [][]byte, size int, err error) {
-	parts := []*clusterpb.Activity{{Events: changes.Events}}
-	for _, history := range changes.Histories {
-		parts = append(parts, &clusterpb.Activity{Histories: []*clusterpb.History{history}})
-	}
-	for _, part := range parts {
+func encode(parts iter.Seq[*clusterpb.Activity]) (records [][]byte, size int, err error) {
+	for part := range parts {
 		record, err := proto.Marshal(part)
 		if err != nil {
 			return nil, 0, err

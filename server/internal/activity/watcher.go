@@ -1,7 +1,9 @@
 package activity
 
 import (
+	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -17,6 +19,10 @@ const (
 	askTimeout = interval * 3 / 4
 	// A node or a quorum is missed after this many rounds. One may be this node's own fault, as after it was frozen.
 	missedAfter = 2
+	// In a larger cluster the others take turns, so that a round asks only about this many.
+	askedEachRound = 16
+	// Each is asked within this many rounds all the same, which is before an idle connection closes.
+	longestTurn = 25
 
 	quorumIsBack = "Every range has a quorum again"
 )
@@ -38,6 +44,7 @@ type Watcher struct {
 	Read func() Reading
 
 	peers map[string]*peer
+	round int
 	// withoutQuorum counts the rounds since every range last had one.
 	withoutQuorum int
 }
@@ -47,19 +54,23 @@ type peer struct {
 	// last is for a node of cluster version 3, which takes no samples itself.
 	last  Reading
 	heard bool
-	// misses counts the rounds since it last answered.
-	misses int
+	// misses counts the times that it has failed to answer since it last did, and waited the rounds since it was asked.
+	misses, waited int
 }
+
+// isDue reports whether a peer must be asked out of its turn: to be sure that it is gone, or to measure it.
+func (p *peer) isDue() bool { return p.misses > 0 && p.misses < missedAfter || p.last.Traffic != nil }
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
 	w.begin()
 	meter := newProcessMeter()
 	last := meter.complete(w.Read())
-	for wait.Pause(ctx, time.Until(time.Now().Truncate(interval).Add(interval))) {
+	for wait.Pause(ctx, interval-time.Duration(w.Log.Now().UnixNano())%interval) {
 		reading := meter.complete(w.Read())
+		w.Log.correctClock(reading.ClockError)
 		if sample := sampleBetween(last, reading); sample != nil {
-			w.Log.addSample(w.Log.self, reading.at, sample)
+			w.Log.addSample(w.Log.self, w.Log.Now(), sample)
 		}
 		if reading.DiskStalled && !last.DiskStalled {
 			w.Log.Note("node", w.Log.self, "Its disk has stalled")
@@ -73,7 +84,8 @@ func (w *Watcher) Run(ctx context.Context) {
 
 // begin takes up an outage that the last run did not see the end of.
 func (w *Watcher) begin() {
-	w.peers = make(map[string]*peer)
+	// Nodes that start together must not all ask the same few.
+	w.peers, w.round = make(map[string]*peer), rand.IntN(longestTurn)
 	if w.outageIsOpen() {
 		w.withoutQuorum = missedAfter
 	}
@@ -85,26 +97,48 @@ func (w *Watcher) outageIsOpen() bool {
 	return len(last) > 0 && last[0].Text != quorumIsBack
 }
 
-func (w *Watcher) askPeers(ctx context.Context) {
-	alive := w.Cluster.Nodes()
-	others := slices.DeleteFunc(slices.Clone(alive), func(node string) bool { return node == w.Log.self })
-	for _, node := range others {
+// takeTurns returns the nodes to ask in the next round, and those that wait for a later one.
+func (w *Watcher) takeTurns(alive []string) (asked []string, waiting map[string]bool, rounds int) {
+	others := slices.DeleteFunc(slices.Sorted(slices.Values(alive)), func(node string) bool { return node == w.Log.self })
+	rounds, waiting = min(max(1, (len(others)+askedEachRound-1)/askedEachRound), longestTurn), make(map[string]bool)
+	w.round++
+	for i, node := range others {
 		if w.peers[node] == nil {
 			w.peers[node] = &peer{cursor: new(clusterpb.ActivityCursor)}
 		}
+		// A change of members moves the turns, and must not make one wait longer.
+		if p := w.peers[node]; (w.round+i)%rounds == 0 || p.waited+1 >= rounds || p.isDue() {
+			asked, p.waited = append(asked, node), 0
+		} else {
+			waiting[node] = true
+			p.waited++
+		}
 	}
+	return asked, waiting, rounds
+}
+
+func (w *Watcher) askPeers(ctx context.Context) {
+	alive := w.Cluster.Nodes()
+	asked, waiting, rounds := w.takeTurns(alive)
 	asking, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	answers := parallel.Map(others, func(node string) bool { return w.ask(asking, node, w.peers[node]) })
+	answers := parallel.Map(asked, func(node string) bool { return w.ask(asking, node, w.peers[node]) })
 	if ctx.Err() != nil || len(alive) == 0 {
 		return
 	}
 	answered := map[string]bool{w.Log.self: true}
-	for i, node := range others {
+	for node := range waiting {
+		answered[node] = w.peers[node].misses == 0
+	}
+	for i, node := range asked {
 		answered[node] = answers[i]
 	}
+	w.Log.noteRound(answered, time.Duration(rounds-1)*interval)
 	isMember := func(node string) bool { return slices.Contains(alive, node) || w.Catalog.Node(node) != nil }
 	for node, p := range w.peers {
+		if waiting[node] {
+			continue
+		}
 		if w.noteAnswer(node, p, answered[node]); p.misses >= missedAfter && !isMember(node) {
 			delete(w.peers, node)
 		}
@@ -122,17 +156,20 @@ func (w *Watcher) ask(ctx context.Context, node string, p *peer) (answered bool)
 		return false
 	}
 	if resp.Cursor != nil {
-		p.cursor = resp.Cursor
+		p.cursor, p.last = resp.Cursor, Reading{}
 		w.Log.add(resp.Activity)
 		return true
 	}
 
 	reading := Reading{Traffic: resp.Traffic, at: time.Now()}
 	if sample := sampleBetween(p.last, reading); sample != nil {
-		w.Log.addSample(node, reading.at, sample)
+		discountErrors(sample)
+		w.Log.addSample(node, w.Log.Now(), sample)
 	}
 	p.last = reading
-	process := &clusterpb.Process{Node: w.Catalog.Node(node), Started: resp.Traffic.GetSince()}
+	// Without a quorum, a node that has restarted has only the name that it stored.
+	known, _ := w.Log.Latest(node, w.Log.Now())
+	process := &clusterpb.Process{Node: cmp.Or(w.Catalog.Node(node), known.GetNode()), Started: resp.Traffic.GetSince()}
 	w.Log.add(&clusterpb.Activity{Histories: []*clusterpb.History{{Node: node, Process: process}}, Events: resp.Events})
 	return true
 }

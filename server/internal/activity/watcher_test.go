@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -155,12 +157,123 @@ func TestANodeOfTheLastReleaseIsMeasuredByTheOthers(t *testing.T) {
 	w.Cluster = version3{&clusterpb.ActivityResponse{Traffic: &clusterpb.Traffic{Since: 9, Reads: 10}, Events: events}}
 	w.askPeers(t.Context())
 	w.peers["old"].last.at = time.Now().Add(-interval)
-	w.Cluster = version3{&clusterpb.ActivityResponse{Traffic: &clusterpb.Traffic{Since: 9, Reads: 14}, Events: events}}
+	w.Cluster = version3{&clusterpb.ActivityResponse{Traffic: &clusterpb.Traffic{Since: 9, Reads: 22, Writes: 4, Failed: 3, Refused: 1}, Events: events}}
 	w.askPeers(t.Context())
 	process, sample := w.Log.Latest("old", time.Now())
-	must.Equal(t, [2]int64{process.GetStarted(), int64(sample.GetReads())}, [2]int64{9, 4})
+	must.Equal(t, process.GetStarted(), 9)
+	// That release counts a failure as a read or a write too.
+	must.Equal(t, []uint64{sample.GetReads(), sample.GetWrites(), sample.GetFailed()}, []uint64{9, 3, 3})
 	must.Equal(t, story(w.Log), []string{"Split range 1"})
 	must.Equal(t, len(w.Log.OwnEvents()), 1)
+}
+
+func TestANodeOfTheLastReleaseKeepsItsNameWithoutTheCatalog(t *testing.T) {
+	w := startCluster("a")["a"]
+	w.Log.add(logOf("old").Share(new(clusterpb.ActivityCursor)).Activity)
+	w.Cluster = version3{&clusterpb.ActivityResponse{Traffic: new(clusterpb.Traffic)}}
+	w.askPeers(t.Context())
+	must.Equal(t, w.Log.labelOf("old"), "name of old")
+}
+
+// crowd is a cluster whose nodes are all taken for alive, and count how often they are asked.
+type crowd struct {
+	nodes []string
+	asked map[string]*atomic.Int32
+	hung  string
+}
+
+func watchCrowd(size int) (*Watcher, *crowd) {
+	w, c := startCluster("a")["a"], &crowd{nodes: []string{"a", "b", "c"}, asked: make(map[string]*atomic.Int32)}
+	for len(c.nodes) < size {
+		c.nodes = append(c.nodes, fmt.Sprint("n", len(c.nodes)))
+	}
+	for _, node := range c.nodes[1:] {
+		c.asked[node] = new(atomic.Int32)
+	}
+	w.Cluster = c
+	return w, c
+}
+
+func (c *crowd) Nodes() []string { return c.nodes }
+
+func (c *crowd) Activity(_ context.Context, node string, _ *clusterpb.ActivityRequest) (*clusterpb.ActivityResponse, error) {
+	if c.asked[node].Add(1); node == c.hung {
+		return nil, errors.New("it does not answer")
+	}
+	return &clusterpb.ActivityResponse{Cursor: new(clusterpb.ActivityCursor)}, nil
+}
+
+func TestTheNodesOfALargeClusterTakeTurnsToBeAsked(t *testing.T) {
+	for _, want := range []struct{ nodes, rounds, mostAtOnce int }{{17, 1, 16}, {100, 7, 15}, {500, 25, 20}} {
+		w, c := watchCrowd(want.nodes)
+		calls := func() (sum int) {
+			for _, count := range c.asked {
+				sum += int(count.Load())
+			}
+			return sum
+		}
+		most := 0
+		for range 2 * want.rounds {
+			before := calls()
+			w.askPeers(t.Context())
+			most = max(most, calls()-before)
+		}
+		must.Equal(t, most, want.mostAtOnce)
+		for _, count := range c.asked {
+			must.Equal(t, count.Load(), 2)
+		}
+		must.Equal(t, story(w.Log), nil)
+
+		// One that misses its turn is asked again at once, and then neither comes nor goes while it waits.
+		c.hung = "b"
+		for range want.rounds + missedAfter - 1 {
+			w.askPeers(t.Context())
+		}
+		must.Equal(t, story(w.Log), []string{"Does not answer"})
+		for range 2 * want.rounds {
+			w.askPeers(t.Context())
+		}
+		must.Equal(t, story(w.Log), []string{"Does not answer"})
+	}
+}
+
+func TestAChartWaitsForANodesTurnButNotForOneThatIsSilent(t *testing.T) {
+	w, c := watchCrowd(500)
+	serve(w.Log, "b", noon.Add(-time.Hour), time.Hour, 1)
+	now := serve(w.Log, "a", noon.Add(-time.Hour), time.Hour+longestTurn*interval, 10)
+	w.askPeers(t.Context())
+	points := w.Log.Chart("", time.Minute, now)
+	must.Equal(t, slices.Compact(lastReads(points, len(points))), []float64{11})
+	c.hung = "b"
+	for range longestTurn {
+		w.askPeers(t.Context())
+	}
+	must.Equal(t, lastReads(w.Log.Chart("", time.Minute, now), 1), []float64{10})
+}
+
+func TestAWrongWallClockMovesNoSampleOrEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const ahead = 3*time.Hour + 700*time.Millisecond
+		started := time.Now().Add(-ahead)
+		w := startCluster("a", "b", "c")["a"]
+		w.Read = func() Reading { return Reading{Traffic: new(clusterpb.Traffic), ClockError: ahead} }
+		ctx, stop := context.WithTimeout(t.Context(), 10*interval)
+		defer stop()
+		w.Run(ctx)
+
+		now := time.Now().Add(-ahead)
+		must.Equal(t, lastReads(w.Log.Chart("a", time.Minute, now), 5), []float64{0, 0, 0, 0, 0})
+		process, _ := w.Log.Latest("a", now)
+		must.Equal(t, process.Started, int64(entity.TicksOf(started)))
+		w.Log.Note("split", "a", "Split range 1")
+		must.Equal(t, w.Log.events["split"][0].value.Time, int64(entity.TicksOf(now)))
+	})
+}
+
+func TestAnEventListsOnlySoManyRanges(t *testing.T) {
+	l := logOf("a")
+	l.witness("quorum", "", "Lost", make([]uint64, 2*maxRanges)...)
+	must.Equal(t, len(l.events["quorum"][0].value.Ranges), maxRanges)
 }
 
 func TestEventsAreBoundedByKind(t *testing.T) {

@@ -20,7 +20,7 @@ type chartArgs struct {
 }
 
 func (c *console) chart(_ context.Context, args chartArgs) (any, error) {
-	return c.Activity.Chart(args.Node, time.Duration(args.Seconds)*time.Second, time.Now()), nil
+	return c.Activity.Chart(args.Node, time.Duration(args.Seconds)*time.Second, c.Activity.Now()), nil
 }
 
 // eventSearch chooses by each field that is set.

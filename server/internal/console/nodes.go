@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/errcode"
@@ -36,12 +35,14 @@ type nodeView struct {
 	Started           int64  `json:"started,omitzero"`
 	Cores             uint32 `json:"cores"`
 	MemoryBudgetBytes uint64 `json:"memoryBudgetBytes"`
+	// Uptime is in seconds, and nil unless the node is up. The browser's clock may be wrong, so it can't work that out.
+	Uptime *int64 `json:"uptime,omitzero"`
 	// Latest has no values unless the node is up.
 	Latest activity.Point `json:"latest"`
 }
 
 func (c *console) viewNode(s *survey, n *clusterpb.NodeStatus) nodeView {
-	process, sample := c.Activity.Latest(n.Node.Id, time.Now())
+	process, sample := c.Activity.Latest(n.Node.Id, c.Activity.Now())
 	view := nodeView{
 		ID: n.Node.Id, Label: n.Node.ShortLabel(), Address: n.Node.Address, Zone: n.Node.Zone, State: n.State(),
 		Up: n.Up, RouterOnly: n.RouterOnly || process.GetRouterOnly(), DiskLow: n.DiskLow, ClockWrong: n.ClockWrong, SetAside: n.SetAsideBytes > 0,
@@ -49,7 +50,9 @@ func (c *console) viewNode(s *survey, n *clusterpb.NodeStatus) nodeView {
 		Release: process.GetRelease(), Version: n.Node.Version, Cores: process.GetCores(), MemoryBudgetBytes: process.GetMemoryBudgetBytes(),
 	}
 	if started := process.GetStarted(); started != 0 {
-		view.Started = milliseconds(started)
+		if view.Started = milliseconds(started); n.Up {
+			view.Uptime = new(max(0, c.Activity.Now().UnixMilli()-view.Started) / 1000)
+		}
 	}
 	if n.Up {
 		view.Latest = activity.PointOf(sample)
@@ -85,7 +88,7 @@ func (c *console) describeNode(ctx context.Context, args nodeArgs) (any, error) 
 	if n := s.Node(args.ID); n != nil {
 		return c.viewNode(s, n), nil
 	}
-	process, _ := c.Activity.Latest(args.ID, time.Now())
+	process, _ := c.Activity.Latest(args.ID, c.Activity.Now())
 	if process.GetNode() == nil {
 		return nil, errcode.New(errcode.ResourceNotFound, "This node knows of no node %.40q.", args.ID)
 	}

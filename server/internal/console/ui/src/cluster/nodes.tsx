@@ -13,8 +13,7 @@ const pause = 1000;
 const ifKnown = (value: number | undefined, format: (value: number) => string) =>
   value === undefined ? undefined : format(value);
 
-function uptime(started: number) {
-  const seconds = Math.max(0, Math.floor((Date.now() - started) / 1000));
+function uptime(seconds: number) {
   const [days, hours, minutes] = [seconds / 86_400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
   if (days) return `${days} d ${hours} h`;
   if (hours) return `${hours} h ${minutes} min`;
@@ -30,7 +29,7 @@ function factsOf(node: Node) {
     CPU: ifKnown(cpu, percent),
     Memory: ifKnown(memory, size),
     "Disk free": node.diskBytes ? size(node.diskFreeBytes) : undefined,
-    Uptime: node.up ? ifKnown(node.started, uptime) : undefined,
+    Uptime: ifKnown(node.uptime, uptime),
     // The commit and the platform follow the version.
     Version: node.release.split(" ")[0] || undefined,
   };

@@ -28,6 +28,8 @@ export interface Node extends Holder {
   release: string;
   version: number;
   started?: number;
+  /** In seconds. */
+  uptime?: number;
   cores: number;
   memoryBudgetBytes: number;
   latest: Point;

@@ -114,7 +114,8 @@ func (l *Log) Events(ofEachKind int, chosen func(*clusterpb.Event) bool) (found 
 
 // OwnEvents is for the console of cluster version 3, which joins all nodes' lists and so must get each event from only one.
 func (l *Log) OwnEvents() []*clusterpb.Event {
-	events := l.Events(sharedWithVersion3, func(event *clusterpb.Event) bool { return event.Node == l.self })
+	// One without a label came from a node of that version, which lists it itself.
+	events := l.Events(sharedWithVersion3, func(event *clusterpb.Event) bool { return event.Node == l.self && event.Label != "" })
 	events = events[:min(len(events), sharedWithVersion3)]
 	slices.Reverse(events)
 	return events

@@ -3,6 +3,7 @@ package activity
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/registry"
 	"trestle/proto/wait"
+	"trestle/server/internal/human"
 	"trestle/server/internal/parallel"
 )
 
@@ -19,6 +21,8 @@ const (
 	askTimeout = interval * 3 / 4
 	// A node or a quorum is missed after this many rounds. One may be this node's own fault, as after it was frozen.
 	missedAfter = 2
+	// No round takes this long unless the whole process was held up.
+	frozenAfter = 4 * interval
 	// In a larger cluster the others take turns, so that a round asks only about this many.
 	askedEachRound = 16
 	// Each is asked within this many rounds all the same, which is before an idle connection closes.
@@ -47,6 +51,8 @@ type Watcher struct {
 	round int
 	// withoutQuorum counts the rounds since every range last had one.
 	withoutQuorum int
+	// diskStalled counts the rounds since the disk last worked.
+	diskStalled int
 }
 
 type peer struct {
@@ -72,13 +78,28 @@ func (w *Watcher) Run(ctx context.Context) {
 		if sample := sampleBetween(last, reading); sample != nil {
 			w.Log.addSample(w.Log.self, w.Log.Now(), sample)
 		}
-		if reading.DiskStalled && !last.DiskStalled {
-			w.Log.Note("node", w.Log.self, "Its disk has stalled")
-		}
+		w.noteStall(reading.at.Sub(last.at), reading.DiskStalled)
 		last = reading
 		if w.Log.noteElections(); wait.Pause(ctx, askDelay) {
 			w.askPeers(ctx)
 		}
+	}
+}
+
+// noteStall tells a node that has been frozen, whose writes are all overdue when it wakes, from one with a bad disk.
+func (w *Watcher) noteStall(sinceLastRound time.Duration, diskStalled bool) {
+	switch {
+	case sinceLastRound > frozenAfter:
+		w.Log.Note("node", w.Log.self, fmt.Sprint("Stood still for about ", human.Duration(sinceLastRound.Round(time.Second))))
+	case diskStalled:
+		if w.diskStalled++; w.diskStalled == missedAfter {
+			w.Log.Note("node", w.Log.self, "Its disk has stalled")
+		}
+	default:
+		if w.diskStalled >= missedAfter {
+			w.Log.Note("node", w.Log.self, "Its disk works again")
+		}
+		w.diskStalled = 0
 	}
 }
 

@@ -153,7 +153,7 @@ func (v version3) Activity(context.Context, string, *clusterpb.ActivityRequest) 
 func TestANodeOfTheLastReleaseIsMeasuredByTheOthers(t *testing.T) {
 	w := startCluster("a")["a"]
 	w.Held = func() []*clusterpb.RangeDescriptor { return nil }
-	events := []*clusterpb.Event{{Time: 1, Kind: "split", Node: "old", Text: "Split range 1"}}
+	events := []*clusterpb.Event{{Time: 1, Kind: "split", Node: "old", Text: "Split range 1"}, {Time: 2, Kind: "node", Node: "a", Text: "Answers again"}}
 	w.Cluster = version3{&clusterpb.ActivityResponse{Traffic: &clusterpb.Traffic{Since: 9, Reads: 10}, Events: events}}
 	w.askPeers(t.Context())
 	w.peers["old"].last.at = time.Now().Add(-interval)
@@ -163,7 +163,7 @@ func TestANodeOfTheLastReleaseIsMeasuredByTheOthers(t *testing.T) {
 	must.Equal(t, process.GetStarted(), 9)
 	// That release counts a failure as a read or a write too.
 	must.Equal(t, []uint64{sample.GetReads(), sample.GetWrites(), sample.GetFailed()}, []uint64{9, 3, 3})
-	must.Equal(t, story(w.Log), []string{"Split range 1"})
+	must.Equal(t, story(w.Log), []string{"Split range 1", "Answers again"})
 	must.Equal(t, len(w.Log.OwnEvents()), 1)
 }
 
@@ -267,6 +267,21 @@ func TestAWrongWallClockMovesNoSampleOrEvent(t *testing.T) {
 		must.Equal(t, process.Started, int64(entity.TicksOf(started)))
 		w.Log.Note("split", "a", "Split range 1")
 		must.Equal(t, w.Log.events["split"][0].value.Time, int64(entity.TicksOf(now)))
+	})
+}
+
+func TestAFrozenNodeDoesNotBlameItsDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &Watcher{Log: logOf("a")}
+		round := func(after time.Duration, stalled bool) {
+			time.Sleep(after)
+			w.noteStall(after, stalled)
+		}
+		round(13*time.Second, true)
+		for _, stalled := range []bool{true, false, true, true, true, false, false} {
+			round(interval, stalled)
+		}
+		must.Equal(t, story(w.Log), []string{"name of a Stood still for about 13s", "name of a Its disk has stalled", "name of a Its disk works again"})
 	})
 }
 

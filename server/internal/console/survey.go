@@ -97,13 +97,15 @@ func (s *survey) busiestOf(r *clusterpb.RangeStatus) (views []partitionView) {
 }
 
 // keepFigures keeps the hot partitions whose ranges have yet to measure their load again, as after a split or an election.
+// A range without a quorum serves nothing, so none of its partitions is hot.
 func (s *survey) keepFigures(earlier []partitionView) {
+	isUp := func(node string) bool { return s.Node(node).GetUp() }
 	for _, p := range earlier {
 		table := s.catalog.Table(p.Account, p.Table)
 		if table == nil || s.time.Sub(p.measured) > figureLifetime {
 			continue
 		}
-		if r := s.rangeOf(table, p.PartitionKey); r.GetLoadUnknown() && len(r.Busiest) == 0 {
+		if r := s.rangeOf(table, p.PartitionKey); r.GetLoadUnknown() && len(r.Busiest) == 0 && !r.Range.LacksMajority(isUp) {
 			p.Range = r.Range.Id
 			s.hottest = append(s.hottest, p)
 		}

@@ -34,7 +34,7 @@ func startOf(table *clusterpb.Table, partitionKey string) []byte {
 func cutAt(cuts ...[]byte) *clusterpb.StatusResponse {
 	slices.SortFunc(cuts, bytes.Compare)
 	cuts = slices.Concat([][]byte{nil, keys.AllEntities().Start}, cuts, [][]byte{keys.AllEntities().End})
-	status := new(clusterpb.StatusResponse)
+	status := &clusterpb.StatusResponse{Nodes: []*clusterpb.NodeStatus{{Node: &clusterpb.Node{Id: "a"}, Up: true}}}
 	for id := range uint64(len(cuts) - 1) {
 		descriptor := &clusterpb.RangeDescriptor{Id: id, Members: []*clusterpb.Member{{Node: "a", Voter: true}}}
 		if id != keys.CatalogID {
@@ -108,4 +108,6 @@ func TestAHotPartitionKeepsItsFigureUntilItsNewRangeHasOne(t *testing.T) {
 	must.Equal(t, s.viewRange(split.Ranges[2]).Load, nil)
 	must.Equal(t, len(newSurvey(split, catalog, now.Add(figureLifetime+time.Second), s).hottest), 0)
 	must.Equal(t, len(newSurvey(cutAt(startOf(orders, "hot")), catalog, now.Add(time.Second), s).hottest), 0)
+	split.Nodes[0].Up = false
+	must.Equal(t, len(newSurvey(split, catalog, now.Add(time.Second), s).hottest), 0)
 }

@@ -34,6 +34,8 @@ function keepTimeLabels() {
   };
 }
 
+test.use({ timezoneId: "Asia/Kathmandu" });
+
 test("the cluster's page tells the truth from before init to after an outage", async ({ page }) => {
   const events = rows(page, "Recent events");
   await page.addInitScript(keepTimeLabels);
@@ -106,6 +108,7 @@ test("the cluster's page tells the truth from before init to after an outage", a
     await look(page, "node");
     await follow(page, "Events");
     await expect(rows(page, "Events").filter({ hasText: "Every range has a quorum again" })).toHaveCount(1);
+    await expect(page.getByRole("columnheader").first()).toHaveText("Time (UTC+5:45)");
     await look(page, "events");
     await follow(page, "Quorum");
     await expect(rows(page, "Events")).toContainText(["a quorum again", "Lost the quorum"]);

@@ -81,4 +81,16 @@ test("a range can be found and opened, and keeps its heat through a split", asyn
     await expect(rows(page, "Replicas")).toHaveText([/n0\s*leader/]);
     await look(page, "range");
   });
+
+  await test.step("among hundreds of nodes, only those that hold the ranges in sight have a column", async () => {
+    await page.route("**/ranges", async (route) => {
+      const json = await (await route.fetch()).json();
+      json.holders.push(...Array.from({ length: 499 }, (_, i) => ({ id: `idle${i}`, label: `idle${i}` })));
+      await route.fulfill({ json });
+    });
+    await tab("Ranges");
+    await expect(ranges).toHaveCount(50);
+    await expect(page.getByRole("columnheader").getByRole("link")).toHaveText(["n0"]);
+    await page.unrouteAll({ behavior: "wait" });
+  });
 });

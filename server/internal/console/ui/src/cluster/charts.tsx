@@ -3,6 +3,7 @@ import { Chart, type Line } from "./chart";
 import type { Measure, Point } from "./overview";
 import { usePoll } from "./poll";
 import { clusterRoute, linkHere } from "./route";
+import { zone } from "./zone";
 
 const shortest = { name: "", title: "5 minutes", seconds: 300, pause: 1000 };
 const spans = [
@@ -28,7 +29,9 @@ export function Charts({ node = "" }: { node?: string }) {
   return (
     <section class="panels">
       <nav class="choices" aria-label="Time span">
-        <h2 class="apart">Charts</h2>
+        <h2 class="apart">
+          Charts <small class="muted">{zone()}</small>
+        </h2>
         {spans.map((each) => (
           <a key={each.name} href={linkHere({ span: each.name })} aria-current={each === span ? "true" : undefined}>
             {each.title}

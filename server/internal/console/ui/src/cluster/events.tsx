@@ -3,6 +3,7 @@ import { when } from "../format";
 import { usePoll } from "./poll";
 import { Polled } from "./polled";
 import { clusterRoute, linkHere, linkTo } from "./route";
+import { zone } from "./zone";
 
 interface ClusterEvent {
   time: number;
@@ -59,7 +60,7 @@ export function RecentEvents(about: { node?: string; range?: number }) {
 function EventList({ events, ...sheet }: { events: ClusterEvent[]; label: string; class?: string }) {
   if (events.length === 0) return <p class="card blank">No events.</p>;
   return (
-    <Sheet {...sheet} head={headings("Time", "Event")}>
+    <Sheet {...sheet} head={headings(`Time (${zone()})`, "Event")}>
       {events.map((event) => (
         <tr key={`${event.time} ${event.node} ${event.text}`}>
           <td class="muted moment" title={new Date(event.time).toISOString()}>

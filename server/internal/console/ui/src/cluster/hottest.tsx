@@ -18,7 +18,7 @@ export function Hottest({ partitions }: { partitions: Partition[] }) {
                 <Text text={partition.partitionKey} uncut />
               </td>
               <td>{rate(partition.load)}</td>
-              <td class="wrapped">{`${partition.account}/${partition.table}`}</td>
+              <td class="wrapped table-name">{`${partition.account}/${partition.table}`}</td>
               <td>
                 <a href={linkTo("ranges", partition.range)}>{partition.range}</a>
               </td>

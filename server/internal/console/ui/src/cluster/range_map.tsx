@@ -13,7 +13,11 @@ interface Props<R> {
   more?: (range: R) => ComponentChildren;
 }
 
-export function RangeMap<R extends Range>({ holders, ranges, head, more }: Props<R>) {
+/** With more nodes than this, only those that hold one of the ranges have a column. */
+const fewHolders = 12;
+
+export function RangeMap<R extends Range>({ holders: all, ranges, head, more }: Props<R>) {
+  const holders = all.filter(({ id }) => all.length <= fewHolders || ranges.some((range) => range.replicas[id]));
   const largest = Math.max(1, ...ranges.map((range) => range.bytes));
   const busiest = Math.max(1, ...ranges.map((range) => range.load ?? 0));
   const nodes = holders.map(({ id, label }) => (

@@ -11,8 +11,8 @@ import (
 	"trestle/partition/clock"
 	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
-	"trestle/proto/keys"
 	"trestle/proto/entity"
+	"trestle/proto/keys"
 	"trestle/proto/wait"
 )
 

@@ -29,7 +29,7 @@ var resolutions = [...]resolution{{int64(interval / time.Second), 150}, {20, 180
 
 func (r resolution) startOf(unix int64) int64 { return unix - unix%r.seconds }
 
-// step keeps a sample encoded, in a third of the memory.
+// step keeps a sample encoded, in about half the memory.
 type step struct {
 	start    int64
 	revision uint64

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { call, isBadCredential } from "./api";
-import { Button, Dialog, Field, Form, Problem } from "./controls";
+import { Button, Field, Form, Problem } from "./controls";
+import { Dialog } from "./dialog";
 import { useAction, useLoad } from "./hooks";
 import { begin, hasOwnKey, keptAccount, keptToken, lapse, signOut, type Viewer } from "./session";
 

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { call, isUncertain, write } from "../api";
-import { Button, Cancel, Choice, Confirm, Copy, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
+import { Button, Choice, Copy, Field, Form, headings, Problem, Sheet } from "../controls";
+import { Cancel, Confirm, Dialog } from "../dialog";
 import { utc } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { GetToken, Refusal } from "./refusal";

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place } from "../api";
-import { Cancel, Check, Copy, Dialog, Field, Form, Problem } from "../controls";
+import { Check, Copy, Field, Form, Problem } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { useAction, useLoad } from "../hooks";
 
 interface Props {

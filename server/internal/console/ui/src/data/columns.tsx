@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Place } from "../api";
-import { Button, Cancel, Check, Dialog, Form } from "../controls";
+import { Button, Check, Form } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { useLoad } from "../hooks";
 import { hasName } from "./abilities";
 import type { Column, Entity } from "./entity";

@@ -1,4 +1,5 @@
-import { Button, Cancel, Dialog, headings, Problem, Sheet } from "../controls";
+import { Button, headings, Problem, Sheet } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { useAction } from "../hooks";
 import { named, type Property, same } from "./entity";
 import type { Clash } from "./saving";

@@ -1,6 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 import { hasCode, type Place, writeIn } from "../api";
-import { Button, Cancel, Dialog, Problem } from "../controls";
+import { Button, Problem } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { entityCount, whole } from "../format";
 import { useAction } from "../hooks";
 import { type Entity, idOf, keysOf } from "./entity";

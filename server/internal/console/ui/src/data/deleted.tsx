@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, writeIn } from "../api";
-import { Button, Cancel, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
+import { Button, Field, Form, headings, Problem, Sheet } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { utc } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";

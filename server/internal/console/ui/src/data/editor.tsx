@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { ApiError, callIn, type Place } from "../api";
-import { Button, Cancel, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { Button, Field, Form, Problem } from "../controls";
+import { Cancel, Confirm, Dialog } from "../dialog";
 import { VersionsButton } from "../history/versions";
 import { useAction, useLoad } from "../hooks";
 import { Conflict } from "./conflict";

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn } from "../api";
-import { Choice, Confirm, Field, Form, Problem } from "../controls";
+import { Choice, Field, Form, Problem } from "../controls";
+import { Confirm } from "../dialog";
 import { entityCount } from "../format";
 import { useAction } from "../hooks";
 import { days, lengthOf, useLength } from "./length";

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { fileFrom, type Place } from "../api";
-import { Cancel, Check, Choice, Dialog, Form, Problem } from "../controls";
+import { Check, Choice, Form, Problem } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { counted } from "../format";
 import { useAction } from "../hooks";
 import type { Query } from "../route";

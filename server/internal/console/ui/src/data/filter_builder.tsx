@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Place } from "../api";
-import { Button, Cancel, Choice, Dialog, Field, Form, Problem } from "../controls";
+import { Button, Choice, Field, Form, Problem } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { hasName } from "./abilities";
 import { columnsOf, keyColumns, timestampColumn, useKnownColumns } from "./columns";
 import { allTypes, azureTypes, type Entity } from "./entity";

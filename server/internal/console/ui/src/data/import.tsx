@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place, writeIn } from "../api";
-import { Button, Cancel, Check, Choice, Dialog, Form, headings, Problem, Sheet } from "../controls";
+import { Button, Check, Choice, Form, headings, Problem, Sheet } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { counted, entityCount, size, whole } from "../format";
 import { useAction } from "../hooks";
 import { argumentsOf, type Flags, ImportOptions } from "./import_options";

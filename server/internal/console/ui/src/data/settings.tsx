@@ -1,6 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 import { callIn, type Place, writeIn } from "../api";
-import { Button, Cancel, Check, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { Button, Check, Field, Form, Problem } from "../controls";
+import { Cancel, Confirm, Dialog } from "../dialog";
 import { counted } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";

@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { callIn, hasCode, type Place, writeIn } from "../api";
-import { Button, Cancel, Dialog, Problem } from "../controls";
+import { Button, Problem } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { counted } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { hasName } from "./abilities";

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, writeIn } from "../api";
-import { Button, Cancel, Check, Choice, Dialog, Field, Form, Problem, Sheet } from "../controls";
+import { Button, Check, Choice, Field, Form, Problem, Sheet } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { counted, size } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { UnfinishedRestores } from "../history/restore";

@@ -1,5 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
-import { Cancel, Check, Copy, Dialog } from "../controls";
+import { Check, Copy } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { counted } from "../format";
 import type { Property } from "./entity";
 

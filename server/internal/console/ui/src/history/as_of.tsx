@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place } from "../api";
-import { Button, Cancel, Dialog, Field, Form, Problem } from "../controls";
+import { Button, Field, Form, Problem } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { useAction, useLoad } from "../hooks";
 import { changesLink, dataLink, type Query } from "../route";
 import { RestoreDialog } from "./restore";

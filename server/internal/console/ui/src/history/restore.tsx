@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place, writeIn } from "../api";
-import { Button, Cancel, Confirm, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
+import { Button, Field, Form, headings, Problem, Sheet } from "../controls";
+import { Cancel, Confirm, Dialog } from "../dialog";
 import { entityCount } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place } from "../api";
-import { Button, Cancel, Dialog, headings, Problem, Sheet } from "../controls";
+import { Button, headings, Problem, Sheet } from "../controls";
+import { Cancel, Dialog } from "../dialog";
 import { type Entity, type Keys, keysOf, named, type Property, same } from "../data/entity";
 import { Text, Value } from "../data/value";
 import { counted, utc, whole } from "../format";

@@ -90,7 +90,7 @@ func (o Operation) Set(name string, value any) Operation {
 
 // Add has a [Patch] add an int, int32, int64, float64 or [Decimal] to a property. The property keeps its type, and one
 // that is missing takes that of the number. A whole number can be added to any of these, and the others only to their own type.
-// It fails with [ErrOverflow] or [ErrTypeMismatch].
+// It fails with [ErrOverflow] or [ErrTypeMismatch]. Those tell of the stored number, so a SAS needs the permission to read too.
 func (o Operation) Add(name string, number any) Operation {
 	o.add = append(slices.Clip(o.add), Property{name, number})
 	return o.onlyPatch("Add")

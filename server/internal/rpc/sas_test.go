@@ -58,14 +58,14 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 	for token, allowed := range map[string]string{
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "r"}):    "get query count sum many explain describe",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "a"}):    "insert",
-		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count sum many explain describe insert upsert delete partition patch change test peek",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count sum many explain describe insert upsert delete partition patch add change test peek",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "u"}):    "change",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "aud"}):  "insert upsert delete partition patch change",
 		accountSAS(t, "o", "r"):         "get query count sum many explain describe elsewhere",
 		accountSAS(t, "sc", "l"):        "list",
 		accountSAS(t, "c", "c"):         "create",
 		accountSAS(t, "co", "d"):        "delete partition drop truncate",
-		accountSAS(t, "sco", "rwdlacu"): "get query count sum many explain describe elsewhere insert upsert delete partition list create drop truncate patch change test peek audited log",
+		accountSAS(t, "sco", "rwdlacu"): "get query count sum many explain describe elsewhere insert upsert delete partition list create drop truncate patch add change test peek audited log",
 		accountSAS(t, "s", "r"):         "audited",
 	} {
 		c := holderOf(t, s, token)
@@ -76,7 +76,8 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 			"insert":           must.ErrorOf(things.Insert(ctx, client.Entity{})),
 			"upsert":           must.ErrorOf(things.InsertOrMerge(ctx, client.Entity{})),
 			"delete":           things.Delete(ctx, "p", "r", client.AnyETag),
-			"patch":            must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").Add("N", 1))),
+			"patch":            must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").Set("N", 1))),
+			"add":              must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").Add("N", 1))),
 			"change":           must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").IfMatch(client.AnyETag))),
 			"test":             must.ErrorOf(things.Batch(ctx, client.Delete("p", "r", client.AnyETag).If("true"))),
 			"peek":             must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").ReturnOld())),
@@ -193,12 +194,12 @@ func TestAPatchLocatesItsPartitionWithoutTheRightToRead(t *testing.T) {
 	must.OK(t, owner.CreateTable(ctx, table))
 	things := holderOf(t, s, tableSAS(t, aztables.SASSignatureValues{Permissions: "au", StartPartitionKey: "b", EndPartitionKey: "y"})).Table(table)
 	for _, partition := range strings.Split("abcdefghijklmnopqrstuvwxyzb", "") {
-		_, err := things.Batch(ctx, client.Patch(partition, "").Add("N", 1))
+		_, err := things.Batch(ctx, client.Patch(partition, "").Set("N", 1))
 		if outside := partition == "a" || partition == "z"; outside != errors.Is(err, client.ErrForbidden) || !outside && err != nil {
 			t.Errorf("a patch of %s gave %v", partition, err)
 		}
 	}
-	must.Equal(t, keysFound(t, owner.Table(table), client.Query{Filter: "N ne 1"}), "b/")
+	must.Equal(t, keysFound(t, owner.Table(table), client.Query{Filter: "N eq 1 and (PartitionKey lt 'c' or PartitionKey gt 'x')"}), "b/ y/")
 }
 
 func TestOnlyPartitionsInTheKeyRangeOfASASAreLocated(t *testing.T) {

@@ -95,14 +95,14 @@ func TestASASMustAllowEachOperationOfATransaction(t *testing.T) {
 	}
 	for token, allowed := range map[string]string{
 		ranged("r"):              "check match read",
-		ranged("aud"):            "add",
-		ranged("raud"):           "check match read add",
+		ranged("aud"):            "set",
+		ranged("raud"):           "check match read set add",
 		accountSAS(t, "o", "r"):  "check match read peek spy",
-		accountSAS(t, "o", "au"): "add outside elsewhere",
+		accountSAS(t, "o", "au"): "set outside elsewhere",
 	} {
 		c := holderOf(t, s, token)
 		first := client.Check("b", "none").In(table).IfAbsent()
-		if strings.HasPrefix(allowed, "add") {
+		if strings.HasPrefix(allowed, "set") {
 			first = client.Patch("b", "").In(table)
 		}
 		transact := func(second client.Operation) error { return must.ErrorOf(c.Transact(ctx, first, second)) }
@@ -112,6 +112,7 @@ func TestASASMustAllowEachOperationOfATransaction(t *testing.T) {
 		for name, err := range map[string]error{
 			"check":     transact(client.Check("c", "none").In(table).IfAbsent()),
 			"match":     transact(client.Check("c", "none").In(table).IfMatch(client.AnyETag)),
+			"set":       transact(client.Patch("c", "").In(table).Set("N", 1)),
 			"add":       transact(client.Patch("c", "").In(table).Add("N", 1)),
 			"outside":   transact(client.Patch("e", "").In(table)),
 			"elsewhere": transact(client.Patch("c", "").In("others")),

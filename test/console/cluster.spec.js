@@ -22,7 +22,7 @@ test("a node's death and its recovery both show", async ({ page }) => {
   if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/cluster-down.png`, fullPage: true });
   await expect(health(page)).toContainText("The cluster is healthy");
   const events = page.getByRole("table", { name: "Recent events" });
-  await expect(events.getByRole("row").filter({ hasText: process.env.VICTIM }).filter({ hasText: "Started" })).toBeVisible();
+  await expect(events.getByRole("row").filter({ hasText: process.env.VICTIM }).filter({ hasText: "Started" })).toHaveCount(2);
   await expect(events).toContainText("Became the leader");
   await look(page, "cluster");
 

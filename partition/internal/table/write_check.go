@@ -34,7 +34,7 @@ type writeTotals struct {
 }
 
 type checkedOp struct {
-	// live is set if the entity exists and has not expired.
+	// live is set if the entity exists and has not expired, and merges if the operation then keeps some of its properties.
 	exists, live, merges bool
 	// before is the stored value, unless keeping that would take too much memory.
 	before []byte

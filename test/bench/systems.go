@@ -28,7 +28,7 @@ func (l *lab) dev(nodes int, flags ...string) system {
 		if err != nil {
 			return err
 		}
-		printed, err := p.Match(ctx, `(DefaultEndpointsProtocol=.*)\n`)
+		printed, err := p.Match(ctx, `(?m)^(DefaultEndpointsProtocol=.*)\n`)
 		if err != nil {
 			return err
 		}

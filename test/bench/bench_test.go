@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -34,12 +36,17 @@ func newLab(t *testing.T) *lab {
 	return &lab{data: data}
 }
 
-func TestPeersGiveRightAnswers(t *testing.T) {
+func TestEachSystemGivesRightAnswers(t *testing.T) {
 	l := newLab(t)
+	l.trestle = filepath.Join(t.TempDir(), "trestle")
+	if output, err := exec.Command("go", "-C", "../..", "build", "-o", l.trestle, "./server/cmd/trestle").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
 	for name, c := range map[string]struct {
 		start     system
 		workloads string
 	}{
+		"trestle":  {l.dev(1), "insert read batch page"},
 		"etcd":     {startEtcd, "insert read batch page update ycsb-a ycsb-e"},
 		"postgres": {l.startPostgres, "insert read batch"},
 		"ceiling":  {startCeiling, "insert read batch page"},

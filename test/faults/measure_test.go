@@ -90,9 +90,9 @@ func TestMeasureIdleRanges(t *testing.T) {
 		have = l.Shell().AwaitStatus("more ranges", func(s harness.Status) bool { return s.Ranges >= min(have+50, ranges) }).Ranges
 	}
 	l.await("every range to be whole", whole)
-	// Each new range is scrubbed.
+	// Each new range is scrubbed, and again a minute later if a split has left its sum unknown.
 	for last, now := "none", ""; now != last; {
-		time.Sleep(window / 3)
+		time.Sleep(time.Minute + window/3)
 		last, now = now, scrubs.FindString(must.Get(l.Nodes[0].Probe("/metrics")))
 	}
 	var before []time.Duration

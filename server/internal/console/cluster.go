@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/server/internal/advice"
+	"trestle/server/internal/parallel"
 )
 
 const notableRanges = 8
@@ -85,18 +85,19 @@ func milliseconds(ticks int64) int64 { return entity.Ticks(ticks).Time().UnixMil
 func askAll[T any](ctx context.Context, nodes []string, timeout time.Duration, ask func(context.Context, string) (T, error)) map[string]T {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	answers := make(map[string]T)
-	for _, node := range nodes {
-		asking.Go(func() {
-			if answer, err := ask(ctx, node); err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				answers[node] = answer
-			}
-		})
+	type reply struct {
+		answer T
+		err    error
 	}
-	asking.Wait()
+	replies := parallel.Map(nodes, func(node string) reply {
+		answer, err := ask(ctx, node)
+		return reply{answer, err}
+	})
+	answers := make(map[string]T)
+	for i, r := range replies {
+		if r.err == nil {
+			answers[nodes[i]] = r.answer
+		}
+	}
 	return answers
 }

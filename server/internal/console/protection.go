@@ -234,7 +234,7 @@ func scrubs(s balance.Scrubs, every time.Duration) []finding {
 	}
 	var files []finding
 	for _, n := range s.Files {
-		f := finding{"Files of " + labelOf(n.Node), unknown, "unknown", ""}
+		f := finding{"Files of " + n.Node.ShortLabel(), unknown, "unknown", ""}
 		switch {
 		case !n.Up:
 			f.Detail = "The node is down."

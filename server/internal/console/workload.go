@@ -86,14 +86,12 @@ func viewWorkload(catalog *registry.Registry, nodes []*clusterpb.NodeStatus, ans
 	}
 	for _, n := range nodes {
 		if why := gapOf(n, answers[n.Node.Id], time.Duration(all.Window)); why != "" {
-			view.Gaps = append(view.Gaps, gapView{labelOf(n.Node), why})
+			view.Gaps = append(view.Gaps, gapView{n.Node.ShortLabel(), why})
 		}
 	}
 	slices.SortFunc(view.Gaps, func(a, b gapView) int { return cmp.Compare(a.Node, b.Node) })
 	return view
 }
-
-func labelOf(n *clusterpb.Node) string { return cmp.Or(n.Name, n.Address, n.Id) }
 
 func gapOf(n *clusterpb.NodeStatus, answer *clusterpb.WorkloadResponse, longest time.Duration) string {
 	switch window := time.Duration(answer.GetWindow()); {

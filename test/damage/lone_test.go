@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -231,6 +232,10 @@ func TestNoBackupIsTakenOfARangeThatHasLostAnEntity(t *testing.T) {
 // awaitSums leaves a node stopped, once the sum of each of its ranges is known.
 func awaitSums(t *testing.T, n *harness.Node) {
 	t.Helper()
+	// A node that is stopped between a range's scrub and the record of its sum would have no reason to scrub again.
+	flags := n.ServeFlags
+	n.ServeFlags = slices.Concat(flags, []string{"--scrub-every", "1s"})
+	defer func() { n.ServeFlags = flags }()
 	must.Eventually(t, "the sums to be known", func() (err error) {
 		n.Stop()
 		for _, state := range storetest.RangeStates(t, n.Dir) {

@@ -51,6 +51,7 @@ func TestNamedKeysAndGrants(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory")
 	o := dev.Shell(t).With("TRESTLE_JOIN=" + dev.Address(0))
+	o.Run("cluster", "token")
 	o.Run("account", "create", "shop")
 	writer := o.Run("key", "create", "shop", "app", "--role=writer", "--table=notes", "--table=Carts")
 	note.Write(t, writer, nil)
@@ -137,6 +138,7 @@ func TestOperatorsCredentials(t *testing.T) {
 	o.Refuses("open trestle-operator.watch....", "account", "list", "--credential-file", credential)
 	must.Contain(t, words(o.Run("operator", "list")), "root admin never", "watch monitor never")
 
+	harness.NewShell(t).Refuses("secret", "cluster", "token", "--join", c.Nodes[0].Address(0))
 	token := admin.Run("cluster", "token")
 	must.Equal(t, consoleStatus(t, c.Nodes[1], token), http.StatusOK)
 	must.Equal(t, consoleStatus(t, c.Nodes[1], strings.Replace(monitor.Run("cluster", "token"), "watch", "root", 1)), http.StatusUnauthorized)

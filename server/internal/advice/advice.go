@@ -60,15 +60,15 @@ func listRangesInNeed(out io.Writer, s *clusterpb.StatusResponse) {
 		}
 	}
 	if len(leaderless) > 0 {
-		fmt.Fprintf(out, "Ranges without a leader: %s\n", nameFirstRanges(leaderless))
+		fmt.Fprintf(out, "Ranges without a leader: %s\n", NameFirstRanges(leaderless))
 	}
 	if len(underReplicated) > 0 {
-		fmt.Fprintf(out, "Under-replicated ranges: %s\n", nameFirstRanges(underReplicated))
+		fmt.Fprintf(out, "Under-replicated ranges: %s\n", NameFirstRanges(underReplicated))
 	}
 }
 
-// nameFirstRanges keeps a node's loss, which may touch every range, from burying the advice that follows.
-func nameFirstRanges(ids []uint64) string {
+// NameFirstRanges keeps a node's loss, which may touch every range, from burying the advice that follows.
+func NameFirstRanges(ids []uint64) string {
 	const most = 20
 	if len(ids) <= most {
 		return NameRanges(ids)

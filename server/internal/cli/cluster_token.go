@@ -23,7 +23,7 @@ named keys, and so can reach any account's data. The console refuses a role that
 It is made from the cluster secret or an operator's credential alone, so no node is asked. It ends if that does.`,
 		Example: "  trestle cluster token --valid-for 8h --cluster-secret-file cluster-secret",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			if lifetime < time.Second || lifetime > console.MaxTokenLifetime {
 				return fmt.Errorf("--valid-for must be from 1s to %.0fh, not %v", console.MaxTokenLifetime.Hours(), lifetime)
 			}
@@ -31,10 +31,7 @@ It is made from the cluster secret or an operator's credential alone, so no node
 			if err != nil {
 				return err
 			}
-			var proof secret.Proof
-			if err = o.proof.choose(o.target); err == nil {
-				proof, err = o.proof.read()
-			}
+			proof, err := o.findProof(cmd)
 			if err != nil {
 				return err
 			}
@@ -46,4 +43,17 @@ It is made from the cluster secret or an operator's credential alone, so no node
 	cmd.Flags().DurationVar(&lifetime, "valid-for", time.Hour, "how long the token works, as a `DURATION` of at most 24h")
 	cmd.Flags().StringVar(&roleName, "role", "monitor", "`ROLE` that the token has: "+listRoles(console.TokenRoles()))
 	return cmd
+}
+
+// findProof is findCluster for a command that needs no node.
+func (o *clusterOptions) findProof(cmd *cobra.Command) (secret.Proof, error) {
+	if err := o.proof.choose(o.target); err != nil {
+		return nil, err
+	}
+	if !o.proof.isGiven() {
+		if _, proof, err := o.findCluster(cmd); err == nil {
+			return proof, nil
+		}
+	}
+	return o.proof.read()
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/registry"
 	"trestle/router"
+	"trestle/server/internal/advice"
 	"trestle/server/internal/balance"
 	"trestle/server/internal/human"
 	"trestle/server/internal/monitor"
@@ -226,7 +226,7 @@ func scrubs(s balance.Scrubs, every time.Duration) []finding {
 	switch {
 	case len(s.Differing) > 0:
 		replicas.Level, replicas.State = danger, "differ"
-		replicas.Detail = fmt.Sprintf("They differ in %s: %s. %s", human.Count(len(s.Differing), "range"), firstIDs(s.Differing), replicas.Detail)
+		replicas.Detail = fmt.Sprintf("They differ in %s: %s. %s", human.Count(len(s.Differing), "range"), advice.NameFirstRanges(s.Differing), replicas.Detail)
 	case s.Oldest > overdue:
 		replicas.Level, replicas.State = warning, "overdue"
 	case s.Compared < s.Ranges || s.Ranges == 0:
@@ -251,18 +251,6 @@ func scrubs(s balance.Scrubs, every time.Duration) []finding {
 	}
 	slices.SortFunc(files, func(a, b finding) int { return cmp.Compare(a.Subject, b.Subject) })
 	return append([]finding{replicas}, files...)
-}
-
-func firstIDs(ids []uint64) string {
-	const most = 10
-	var named []string
-	for _, id := range ids[:min(len(ids), most)] {
-		named = append(named, fmt.Sprint(id))
-	}
-	if len(ids) > most {
-		named = append(named, "and more")
-	}
-	return strings.Join(named, ", ")
 }
 
 // consumers lists those that the history has left behind, then those that only lag, and then counts the rest.

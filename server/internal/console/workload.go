@@ -14,7 +14,6 @@ import (
 	"trestle/proto/filter"
 	"trestle/proto/registry"
 	"trestle/router"
-	"trestle/server/internal/balance"
 	"trestle/server/internal/human"
 	"trestle/server/internal/monitor"
 )
@@ -67,10 +66,9 @@ func (c *console) describeWorkload(ctx context.Context) any {
 		var answers map[string]*clusterpb.WorkloadResponse
 		var asking sync.WaitGroup
 		asking.Go(func() { answers = askAll(ctx, c.Cluster.Nodes(), workloadTimeout, c.Cluster.Workload) })
-		catalog := c.Router.Catalog()
-		nodes := balance.TakeSurvey(ctx, c.Cluster, catalog).Status(catalog).Nodes
+		s := c.survey(ctx)
 		asking.Wait()
-		return viewWorkload(catalog, nodes, answers), workloadLifetime
+		return viewWorkload(s.catalog, s.Nodes, answers), workloadLifetime
 	})
 }
 

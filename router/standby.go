@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -53,20 +54,36 @@ func (r *Router) Configure(ctx context.Context, table *clusterpb.Table) error {
 	return r.configureAcross(ctx, table)
 }
 
-// Replicate gives entities, by position, their stored values or, with empty ones, deletes them. Those of one partition change at once.
-// After an error some may yet change, until SetRole has raised the term.
-func (r *Router) Replicate(ctx context.Context, term uint64, table *clusterpb.Table, values map[string][]byte) error {
-	ops := make([]*clusterpb.Write_Op, 0, len(values))
-	for position, value := range values {
-		if row := (entity.Row{Position: []byte(position), Value: value}); len(value) > 0 {
-			ops = append(ops, restoreOp(table, row.Position, row.EncodedProperties(), row.Timestamp()))
-		} else {
-			ops = append(ops, &clusterpb.Write_Op{Kind: uint32(entity.Delete), Key: keys.TableOf(table.Layout).Key(row.Position)})
+// Replicate makes a table's changes as a journal has them, under any id. Of several to one key, the last counts.
+// Those of one partition are made at once. After an error some may yet be made, until SetRole has raised the term.
+func (r *Router) Replicate(ctx context.Context, term uint64, table *clusterpb.Table, changes ...*clusterpb.JournalChange) error {
+	ops, seen := make([]*clusterpb.Write_Op, 0, len(changes)), make(map[string]bool, len(changes))
+	for _, change := range slices.Backward(changes) {
+		if seen[string(change.Key)] {
+			continue
 		}
+		op, err := replicatedOp(table, change)
+		if err != nil {
+			return err
+		}
+		ops, seen[string(change.Key)] = append(ops, op), true
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	return r.writeAcross(ctx, table, term, ops)
+}
+
+func replicatedOp(table *clusterpb.Table, change *clusterpb.JournalChange) (*clusterpb.Write_Op, error) {
+	switch row := (entity.Row{Position: change.Key[keys.PrefixSize:], Value: change.Value}); {
+	case !keys.IsEntity(change.Key):
+		key, token := keys.SplitDecision(change.Key)
+		op := &clusterpb.Write_Op{Kind: uint32(entity.Check), Key: keys.WithTableID(key, table.Layout.Id), Token: token, Decision: new(clusterpb.Decision)}
+		return op, op.Decision.UnmarshalVT(change.Value)
+	case len(row.Value) == 0:
+		return &clusterpb.Write_Op{Kind: uint32(entity.Delete), Key: keys.WithTableID(change.Key, table.Layout.Id)}, nil
+	default:
+		return restoreOp(table, row.Position, row.EncodedProperties(), row.Timestamp()), nil
+	}
 }
 
 // Stored returns the value at a position, which is empty if there is none.

@@ -24,8 +24,6 @@ import (
 // MaxTokenBytes is the length of the longest token that a transaction may have.
 const MaxTokenBytes = 128
 
-const idempotencyKeyBytes = 16
-
 // Transaction is operations on different entities of one account, which all happen or none.
 type Transaction struct {
 	// Tables has the name of each operation's table.
@@ -138,7 +136,7 @@ func (r *Router) newTransaction(account string, t Transaction) *transaction {
 	}
 	token := sha256.Sum256([]byte(account + "/" + t.Token))
 	tx := &transaction{
-		Transaction: t, router: r, account: account, token: token[:idempotencyKeyBytes], readOnly: true, unconditional: true,
+		Transaction: t, router: r, account: account, token: token[:keys.TokenSize], readOnly: true, unconditional: true,
 		layouts: make(map[string]*clusterpb.TableLayout), steps: make([]step, len(t.Ops)),
 	}
 	// The keys are not yet known, and may change between two tries. The positions stand in for them.

@@ -576,6 +576,7 @@ type ReadSpanRequest struct {
 	Tables []*TableLayout `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
 	// The moment to read. A cluster of version 3 has only the present.
 	Hold          *HoldPast `protobuf:"bytes,4,opt,name=hold,proto3" json:"hold,omitempty"`
+	WithDecisions bool      `protobuf:"varint,5,opt,name=with_decisions,json=withDecisions,proto3" json:"with_decisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -631,6 +632,13 @@ func (x *ReadSpanRequest) GetHold() *HoldPast {
 	return nil
 }
 
+func (x *ReadSpanRequest) GetWithDecisions() bool {
+	if x != nil {
+		return x.WithDecisions
+	}
+	return false
+}
+
 // ReadRangeRequest is a ReadSpanRequest whose range has been found.
 type ReadRangeRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -639,6 +647,7 @@ type ReadRangeRequest struct {
 	// The moment to read. A cluster of version 3 has only the present.
 	Hold          *HoldPast `protobuf:"bytes,4,opt,name=hold,proto3" json:"hold,omitempty"`
 	RangeId       uint64    `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	WithDecisions bool      `protobuf:"varint,5,opt,name=with_decisions,json=withDecisions,proto3" json:"with_decisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -701,11 +710,20 @@ func (x *ReadRangeRequest) GetRangeId() uint64 {
 	return 0
 }
 
-// The first message of a stream has the header alone. The rest have entities, in the order of their keys.
+func (x *ReadRangeRequest) GetWithDecisions() bool {
+	if x != nil {
+		return x.WithDecisions
+	}
+	return false
+}
+
+// The first message of a stream has the header alone. The rest have any Decisions, and then entities in the order of their keys.
 type ReadRangeResponse struct {
-	state         protoimpl.MessageState    `protogen:"open.v1"`
-	Header        *ReadRangeResponse_Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
-	Runs          []*ReadRangeResponse_Run  `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty"`
+	state  protoimpl.MessageState    `protogen:"open.v1"`
+	Header *ReadRangeResponse_Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	Runs   []*ReadRangeResponse_Run  `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty"`
+	// As the journal would have them, but for their moments.
+	Decisions     []*JournalChange `protobuf:"bytes,3,rep,name=decisions,proto3" json:"decisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -750,6 +768,13 @@ func (x *ReadRangeResponse) GetHeader() *ReadRangeResponse_Header {
 func (x *ReadRangeResponse) GetRuns() []*ReadRangeResponse_Run {
 	if x != nil {
 		return x.Runs
+	}
+	return nil
+}
+
+func (x *ReadRangeResponse) GetDecisions() []*JournalChange {
+	if x != nil {
+		return x.Decisions
 	}
 	return nil
 }
@@ -1431,19 +1456,22 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x10ReadTrailRequest\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\fR\x04from\"F\n" +
 	"\x11ReadTrailResponse\x121\n" +
-	"\x04page\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.AuditPageR\x04page\"\xaa\x01\n" +
+	"\x04page\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.AuditPageR\x04page\"\xd1\x01\n" +
 	"\x0fReadSpanRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
 	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x120\n" +
-	"\x04hold\x18\x04 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"\xc6\x01\n" +
+	"\x04hold\x18\x04 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\x12%\n" +
+	"\x0ewith_decisions\x18\x05 \x01(\bR\rwithDecisions\"\xed\x01\n" +
 	"\x10ReadRangeRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
 	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x120\n" +
 	"\x04hold\x18\x04 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\x12\x19\n" +
-	"\brange_id\x18\x03 \x01(\x04R\arangeId\"\xa0\x02\n" +
+	"\brange_id\x18\x03 \x01(\x04R\arangeId\x12%\n" +
+	"\x0ewith_decisions\x18\x05 \x01(\bR\rwithDecisions\"\xe1\x02\n" +
 	"\x11ReadRangeResponse\x12D\n" +
 	"\x06header\x18\x01 \x01(\v2,.trestle.cluster.v1.ReadRangeResponse.HeaderR\x06header\x12=\n" +
-	"\x04runs\x18\x02 \x03(\v2).trestle.cluster.v1.ReadRangeResponse.RunR\x04runs\x1a4\n" +
+	"\x04runs\x18\x02 \x03(\v2).trestle.cluster.v1.ReadRangeResponse.RunR\x04runs\x12?\n" +
+	"\tdecisions\x18\x03 \x03(\v2!.trestle.cluster.v1.JournalChangeR\tdecisions\x1a4\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\fR\x03end\x12\x18\n" +
 	"\adropped\x18\x02 \x03(\x04R\adropped\x1aP\n" +
@@ -1559,41 +1587,42 @@ var file_clusterpb_backup_proto_depIdxs = []int32{
 	30, // 12: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
 	25, // 13: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
 	26, // 14: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
-	27, // 15: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	28, // 16: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
-	28, // 17: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	36, // 18: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
-	37, // 19: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
-	38, // 20: trestle.cluster.v1.RestoreTrailRequest.records:type_name -> trestle.cluster.v1.AuditRecord
-	0,  // 21: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
-	2,  // 22: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
-	10, // 23: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
-	13, // 24: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
-	4,  // 25: trestle.cluster.v1.BackupService.PinJournal:input_type -> trestle.cluster.v1.PinJournalRequest
-	6,  // 26: trestle.cluster.v1.BackupService.ReadJournal:input_type -> trestle.cluster.v1.ReadJournalRequest
-	8,  // 27: trestle.cluster.v1.BackupService.ReadTrail:input_type -> trestle.cluster.v1.ReadTrailRequest
-	15, // 28: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
-	17, // 29: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	19, // 30: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
-	21, // 31: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
-	23, // 32: trestle.cluster.v1.BackupService.RestoreTrail:input_type -> trestle.cluster.v1.RestoreTrailRequest
-	1,  // 33: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	3,  // 34: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
-	12, // 35: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	14, // 36: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
-	5,  // 37: trestle.cluster.v1.BackupService.PinJournal:output_type -> trestle.cluster.v1.PinJournalResponse
-	7,  // 38: trestle.cluster.v1.BackupService.ReadJournal:output_type -> trestle.cluster.v1.ReadJournalResponse
-	9,  // 39: trestle.cluster.v1.BackupService.ReadTrail:output_type -> trestle.cluster.v1.ReadTrailResponse
-	16, // 40: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
-	18, // 41: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	20, // 42: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
-	22, // 43: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
-	24, // 44: trestle.cluster.v1.BackupService.RestoreTrail:output_type -> trestle.cluster.v1.RestoreTrailResponse
-	33, // [33:45] is the sub-list for method output_type
-	21, // [21:33] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	32, // 15: trestle.cluster.v1.ReadRangeResponse.decisions:type_name -> trestle.cluster.v1.JournalChange
+	27, // 16: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	28, // 17: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
+	28, // 18: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
+	36, // 19: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
+	37, // 20: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
+	38, // 21: trestle.cluster.v1.RestoreTrailRequest.records:type_name -> trestle.cluster.v1.AuditRecord
+	0,  // 22: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
+	2,  // 23: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
+	10, // 24: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
+	13, // 25: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
+	4,  // 26: trestle.cluster.v1.BackupService.PinJournal:input_type -> trestle.cluster.v1.PinJournalRequest
+	6,  // 27: trestle.cluster.v1.BackupService.ReadJournal:input_type -> trestle.cluster.v1.ReadJournalRequest
+	8,  // 28: trestle.cluster.v1.BackupService.ReadTrail:input_type -> trestle.cluster.v1.ReadTrailRequest
+	15, // 29: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
+	17, // 30: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
+	19, // 31: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
+	21, // 32: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
+	23, // 33: trestle.cluster.v1.BackupService.RestoreTrail:input_type -> trestle.cluster.v1.RestoreTrailRequest
+	1,  // 34: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
+	3,  // 35: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
+	12, // 36: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	14, // 37: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
+	5,  // 38: trestle.cluster.v1.BackupService.PinJournal:output_type -> trestle.cluster.v1.PinJournalResponse
+	7,  // 39: trestle.cluster.v1.BackupService.ReadJournal:output_type -> trestle.cluster.v1.ReadJournalResponse
+	9,  // 40: trestle.cluster.v1.BackupService.ReadTrail:output_type -> trestle.cluster.v1.ReadTrailResponse
+	16, // 41: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
+	18, // 42: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
+	20, // 43: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
+	22, // 44: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
+	24, // 45: trestle.cluster.v1.BackupService.RestoreTrail:output_type -> trestle.cluster.v1.RestoreTrailResponse
+	34, // [34:46] is the sub-list for method output_type
+	22, // [22:34] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_backup_proto_init() }

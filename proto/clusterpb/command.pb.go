@@ -5086,8 +5086,11 @@ type Write_Op struct {
 	// An entity.Returns.
 	Returns uint32 `protobuf:"varint,9,opt,name=returns,proto3" json:"returns,omitempty"`
 	// These are for an update or a check.
-	MustExist     bool `protobuf:"varint,10,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
-	MustNotExist  bool `protobuf:"varint,11,opt,name=must_not_exist,json=mustNotExist,proto3" json:"must_not_exist,omitempty"`
+	MustExist    bool `protobuf:"varint,10,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
+	MustNotExist bool `protobuf:"varint,11,opt,name=must_not_exist,json=mustNotExist,proto3" json:"must_not_exist,omitempty"`
+	// A standby's follower sets these in a check, for the key to record a Decision of the primary's.
+	Token         []byte    `protobuf:"bytes,12,opt,name=token,proto3" json:"token,omitempty"`
+	Decision      *Decision `protobuf:"bytes,13,opt,name=decision,proto3" json:"decision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5197,6 +5200,20 @@ func (x *Write_Op) GetMustNotExist() bool {
 		return x.MustNotExist
 	}
 	return false
+}
+
+func (x *Write_Op) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Write_Op) GetDecision() *Decision {
+	if x != nil {
+		return x.Decision
+	}
+	return nil
 }
 
 var File_clusterpb_command_proto protoreflect.FileDescriptor
@@ -5385,7 +5402,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xaf\x05\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xff\x05\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -5402,7 +5419,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"credential\x12\x1d\n" +
 	"\n" +
 	"changed_at\x18\r \x01(\x03R\tchangedAt\x12/\n" +
-	"\x05clear\x18\x0f \x01(\v2\x19.trestle.cluster.v1.ClearR\x05clear\x1a\xcf\x02\n" +
+	"\x05clear\x18\x0f \x01(\v2\x19.trestle.cluster.v1.ClearR\x05clear\x1a\x9f\x03\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
@@ -5418,7 +5435,9 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
 	"must_exist\x18\n" +
 	" \x01(\bR\tmustExist\x12$\n" +
-	"\x0emust_not_exist\x18\v \x01(\bR\fmustNotExistB\v\n" +
+	"\x0emust_not_exist\x18\v \x01(\bR\fmustNotExist\x12\x14\n" +
+	"\x05token\x18\f \x01(\fR\x05token\x128\n" +
+	"\bdecision\x18\r \x01(\v2\x1c.trestle.cluster.v1.DecisionR\bdecisionB\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
 	"_timestamp\"\x81\x01\n" +
@@ -5840,11 +5859,12 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	61,  // 110: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
 	26,  // 111: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
 	22,  // 112: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
-	113, // [113:113] is the sub-list for method output_type
-	113, // [113:113] is the sub-list for method input_type
-	113, // [113:113] is the sub-list for extension type_name
-	113, // [113:113] is the sub-list for extension extendee
-	0,   // [0:113] is the sub-list for field type_name
+	24,  // 113: trestle.cluster.v1.Write.Op.decision:type_name -> trestle.cluster.v1.Decision
+	114, // [114:114] is the sub-list for method output_type
+	114, // [114:114] is the sub-list for method input_type
+	114, // [114:114] is the sub-list for extension type_name
+	114, // [114:114] is the sub-list for extension extendee
+	0,   // [0:114] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }

@@ -949,7 +949,7 @@ func (x *JournalResponse) GetRetired() []*RetiredExpiry {
 	return nil
 }
 
-// JournalChange is what an entity became.
+// JournalChange is what an entity became or, under a keys.Decision, a Decision that has got its outcome.
 type JournalChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A keys.Moment.
@@ -1849,7 +1849,9 @@ type ChangeMembersRequest struct {
 	Member *Member                `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
 	Remove bool                   `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
 	// The change is refused unless the members are still those that this entry set.
-	MembersIndex  uint64 `protobuf:"varint,3,opt,name=members_index,json=membersIndex,proto3" json:"members_index,omitempty"`
+	MembersIndex uint64 `protobuf:"varint,3,opt,name=members_index,json=membersIndex,proto3" json:"members_index,omitempty"`
+	// Set to remove a voter that is taken for lost. That is refused if the leader finds it caught up.
+	IfLost        bool `protobuf:"varint,4,opt,name=if_lost,json=ifLost,proto3" json:"if_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1903,6 +1905,13 @@ func (x *ChangeMembersRequest) GetMembersIndex() uint64 {
 		return x.MembersIndex
 	}
 	return 0
+}
+
+func (x *ChangeMembersRequest) GetIfLost() bool {
+	if x != nil {
+		return x.IfLost
+	}
+	return false
 }
 
 // ChecksumRequest asks any replica for the result of a Checksum command, and waits for it.
@@ -3816,11 +3825,12 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
 	"left_index\x18\x02 \x01(\x04R\tleftIndex\x12\x1f\n" +
 	"\vright_index\x18\x03 \x01(\x04R\n" +
-	"rightIndex\"\x87\x01\n" +
+	"rightIndex\"\xa0\x01\n" +
 	"\x14ChangeMembersRequest\x122\n" +
 	"\x06member\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.MemberR\x06member\x12\x16\n" +
 	"\x06remove\x18\x02 \x01(\bR\x06remove\x12#\n" +
-	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\"M\n" +
+	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\x12\x17\n" +
+	"\aif_lost\x18\x04 \x01(\bR\x06ifLost\"M\n" +
 	"\x0fChecksumRequest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12$\n" +
 	"\x0ecatch_up_nanos\x18\x02 \x01(\x03R\fcatchUpNanos\"[\n" +

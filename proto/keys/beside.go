@@ -25,7 +25,7 @@ func WithEntities(entities Span) []Span {
 // IsEntity reports whether a key of a range is an entity's.
 func IsEntity(key []byte) bool { return key[0] == entityPrefix }
 
-// TableID returns the table of an entity's key.
+// TableID returns the table of an entity's key, or of a Decision's.
 func TableID(key []byte) uint64 { return binary.BigEndian.Uint64(key[2:]) }
 
 // WithTableID returns the same place in another table with the same seed and slots.
@@ -41,6 +41,15 @@ func Locks(entities Span) Span { return spanBeside(lockPrefix, entities) }
 
 // Decision is the key of what has become of a transaction, as it is recorded with one of its entities.
 func Decision(key, token []byte) []byte { return beside(decisionPrefix, key, token...) }
+
+// TokenSize is the length of the hash that stands for a client's token.
+const TokenSize = 16
+
+// SplitDecision undoes Decision.
+func SplitDecision(decision []byte) (key, token []byte) {
+	end := len(decision) - TokenSize
+	return slices.Concat([]byte{entityPrefix}, decision[1:end]), decision[end:]
+}
 
 // Decisions spans those that are recorded with the entities in a span.
 func Decisions(entities Span) Span { return spanBeside(decisionPrefix, entities) }

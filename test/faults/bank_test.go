@@ -47,6 +47,8 @@ type transfer struct {
 	outcome history.Outcome
 	// at is set if it succeeded.
 	at time.Time
+	// repeat is set if it succeeded with a token. It reports whether it got an answer.
+	repeat func(via *client.Client) bool
 }
 
 func startBank(w *workload) *bank {
@@ -117,9 +119,10 @@ func (b *bank) transfer(a *actor, via *client.Client, patience time.Duration) {
 			b.counts.add("tokens repeated in doubt", 1)
 		}
 	}
+	repeat := func(via *client.Client) bool { return b.expectSameAgain(via, token, ops, result, err) }
 	switch {
 	case t.outcome == history.OK:
-		t.at = result.Timestamp
+		t.at, t.repeat = result.Timestamp, repeat
 		b.noteTime(t.at)
 		b.counts.add("transfers", 1)
 		if len(ops) > 3 {
@@ -133,7 +136,7 @@ func (b *bank) transfer(a *actor, via *client.Client, patience time.Duration) {
 		b.t.Errorf("at %v, transfer %d, whose operation %d pays, gave %v", time.Since(b.began), t.number, payer, err)
 	}
 	if a.random.IntN(4) == 0 {
-		b.expectSameAgain(a, token, ops, result, err)
+		repeat(pick(a.random, b.clients))
 	}
 }
 
@@ -160,10 +163,10 @@ func (b *bank) loseRouter(n *nemesis) {
 }
 
 // expectSameAgain repeats a transaction whose outcome is known, as a client would that had lost the answer.
-func (b *bank) expectSameAgain(a *actor, token string, ops []client.Operation, first client.Result, firstErr error) {
-	again, err := b.tryToken(pick(a.random, b.clients), requestTimeout, token, ops)
+func (b *bank) expectSameAgain(via *client.Client, token string, ops []client.Operation, first client.Result, firstErr error) (answered bool) {
+	again, err := b.tryToken(via, requestTimeout, token, ops)
 	if outcome := outcomeOf(err); outcome == history.Refused || outcome == history.Unknown {
-		return
+		return false
 	}
 	tell := func(r client.Result, err error) string {
 		return fmt.Sprint(outcomeOf(err), driver.Culprit(err), r.ETag, exactly(r.Entities...))
@@ -172,6 +175,7 @@ func (b *bank) expectSameAgain(a *actor, token string, ops []client.Operation, f
 		b.t.Errorf("at %v, %s gave %s, and then %s", time.Since(b.began), token, tell(first, firstErr), tell(again, err))
 	}
 	b.counts.add("tokens repeated", 1)
+	return true
 }
 
 // evenOut reads two accounts and then writes them, so it would lose any transfer that came in between.

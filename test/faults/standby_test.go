@@ -186,6 +186,7 @@ func (d *drill) losePrimary() {
 	d.WaitReady()
 	d.stop()
 	d.checkContents()
+	d.repeatTransfers(promoted.Moment)
 	for _, f := range append(d.bank.feeds[:], d.feed.follower) {
 		// What was to expire has by now.
 		want := slices.DeleteFunc(f.asOf(promoted.Moment), func(text string) bool { return strings.Contains(text, "Until") })
@@ -194,6 +195,20 @@ func (d *drill) losePrimary() {
 		}
 	}
 	d.expectAsOf(promoted.Moment)
+}
+
+// repeatTransfers sends the promoted standby the tokens that it must know: those up to its moment that are far from being forgotten.
+func (d *drill) repeatTransfers(moment time.Time) {
+	via := harness.Client(d.t, d.standby.Endpoints()...)
+	for _, t := range d.bank.transfers {
+		if t.repeat != nil && !t.at.After(moment) && time.Since(t.at) < clusterpb.DecisionLife/2 {
+			must.Await(d.t, "an answer to a repeated transfer", func() bool { return t.repeat(via) })
+			d.counts.add("tokens repeated on the standby", 1)
+		}
+	}
+	if d.counts.all()["tokens repeated on the standby"] == 0 {
+		d.t.Error("no transfer was repeated on the standby")
+	}
 }
 
 func (d *drill) expectAsOf(moment time.Time) {
@@ -220,7 +235,9 @@ func (d *drill) switchOver() {
 		must.Eventually(d.t, "nothing more to expire", func() error { return d.clients[0].Table(table).SetExpiry(d.t.Context(), client.Expiry{}) })
 	}
 	d.Shell().Run("standby", "demote", "--yes")
-	must.Equal(d.t, harness.JSON[promotion](d.standby.Shell(), "standby", "promote").Lossless, true)
+	promoted := harness.JSON[promotion](d.standby.Shell(), "standby", "promote")
+	must.Equal(d.t, promoted.Lossless, true)
+	d.repeatTransfers(promoted.Moment)
 	d.expectSame()
 	must.OK(d.t, must.ErrorOf(harness.Client(d.t, d.standby.Endpoints()...).Table(followedTable).InsertOrReplace(d.t.Context(), client.Entity{PartitionKey: "west"})))
 	must.Equal(d.t, follow(d.lab, d.standby), false)

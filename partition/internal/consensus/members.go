@@ -86,6 +86,8 @@ func (g *Group) ChangeMembers(ctx context.Context, req *clusterpb.ChangeMembersR
 	id, address := serverID(req.Member.Replica), raft.ServerAddress(req.Member.Node)
 	var future raft.IndexFuture
 	switch {
+	case req.IfLost && g.followerReport(req.Member).CaughtUp:
+		return fmt.Errorf("replica %d is back", req.Member.Replica)
 	case req.Remove:
 		future = g.raft.RemoveServer(id, req.MembersIndex, changeTimeout)
 	case req.Member.Voter:

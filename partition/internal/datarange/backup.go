@@ -6,7 +6,10 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
 	"trestle/partition/internal/replica"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
@@ -67,7 +70,10 @@ func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, 
 	r.Store.Must(err)
 	defer out.turn.end()
 	more := out.flush()
-	if more {
+	if more && req.WithDecisions {
+		more, err = out.addDecisions(v.Iterator(), span)
+	}
+	if more && err == nil {
 		err = v.Each(ctx, func(key, value []byte) bool {
 			more = past.Visit(key, value, out.add) && out.share()
 			return more
@@ -127,13 +133,31 @@ func (s *rangeSender) add(key, value []byte) bool {
 	return s.size < rangeChunkBytes || s.flush()
 }
 
+func (s *rangeSender) addDecisions(view *pebble.Iterator, span keys.Span) (more bool, err error) {
+	iter, err := view.Clone(pebble.CloneOptions{IterOptions: records.Bounds(keys.Decisions(span))})
+	if err != nil {
+		return false, err
+	}
+	more = true
+	for valid := iter.First(); valid && more; valid = iter.Next() {
+		value, err := iter.ValueAndErr()
+		if err != nil {
+			return false, errors.Join(err, iter.Close())
+		}
+		s.chunk.Decisions = append(s.chunk.Decisions, &clusterpb.JournalChange{Key: slices.Clone(iter.Key()), Value: slices.Clone(value)})
+		s.size += len(iter.Key()) + len(value)
+		more = (s.size < rangeChunkBytes || s.flush()) && s.share()
+	}
+	return more, iter.Close()
+}
+
 func (s *rangeSender) share() bool {
 	s.looked++
 	return s.looked%rowsPerClockCheck != 0 || s.turn.share(s.ctx)
 }
 
 func (s *rangeSender) flush() bool {
-	if s.turn.end(); s.chunk.Header != nil || len(s.chunk.Runs) > 0 {
+	if s.turn.end(); s.chunk.Header != nil || s.size > 0 {
 		s.err = s.send(s.chunk)
 	}
 	s.chunk, s.size = new(clusterpb.ReadRangeResponse), 0

@@ -17,6 +17,7 @@ import (
 // A transaction's Decision is stored with its anchor, under its token. It tells a leader what to do with a lock
 // that a router has left, and gives a retry its outcome. A commit is also recorded with one entity of each
 // other table, a witness, so that a retry still finds it after the anchor's table has been truncated or replaced.
+// Each outcome goes to the journal too, so that a retry finds it on a standby that has been promoted.
 
 const decisionLife = int64(clusterpb.DecisionLife / entity.Tick)
 
@@ -45,6 +46,38 @@ func (m *Machine) putDecision(batch *pebble.Batch, state *clusterpb.RangeState, 
 	return batch.Set(key, value, nil)
 }
 
+// putOutcome is putDecision for one that has just got its outcome. A commit's time is that of its changes, so a standby has both or neither.
+func (m *Machine) putOutcome(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, decision *clusterpb.Decision, at int64) error {
+	decision.Time = max(decision.Time, at)
+	if err := m.putDecision(batch, state, key, decision); err != nil || len(state.Pins) == 0 {
+		return err
+	}
+	value, err := decision.MarshalVT()
+	if err != nil {
+		return err
+	}
+	return m.appendToJournal(batch, state, key, value, keys.WriteAt(at))
+}
+
+// takeDecisions stores the Decisions in a follower's write, and takes them out of it. Their locks and aborted attempts are the primary's alone.
+func (m *Machine) takeDecisions(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write) error {
+	for _, op := range write.Ops {
+		if op.Decision.GetOutcome() == nil {
+			continue
+		}
+		own, err := ReadDecision(batch, op.Key, op.Token)
+		if err != nil {
+			return err
+		}
+		own.Outcome, own.Fingerprint, own.Time = op.Decision.Outcome, op.Decision.Fingerprint, max(own.Time, op.Decision.Time)
+		if err := m.putDecision(batch, state, keys.Decision(op.Key, op.Token), own); err != nil {
+			return err
+		}
+	}
+	write.Ops = slices.DeleteFunc(write.Ops, func(op *clusterpb.Write_Op) bool { return op.Decision != nil })
+	return nil
+}
+
 // priorOutcome returns nil if an attempt may still commit.
 func priorOutcome(decision *clusterpb.Decision, attempt *clusterpb.Attempt) *clusterpb.Outcome {
 	switch {
@@ -57,16 +90,16 @@ func priorOutcome(decision *clusterpb.Decision, attempt *clusterpb.Attempt) *clu
 	}
 }
 
-// keepDecision makes an outcome that of every attempt of the transaction.
+// keepDecision makes an outcome that of every attempt of the transaction. A read-only range's refusal holds only until a promotion.
 func (m *Machine) keepDecision(batch *pebble.Batch, state *clusterpb.RangeState, t *clusterpb.Transact, decision *clusterpb.Decision, outcome *clusterpb.Outcome, at int64) (*clusterpb.Outcome, error) {
-	if t.ReadOnly {
+	if t.ReadOnly || outcome.Failure != nil && outcome.Failure.Code == string(errcode.InsufficientAccountPermissions) {
 		return outcome, nil
 	}
-	decision.Outcome, decision.Fingerprint, decision.Time = outcome, t.Attempt.Fingerprint, max(decision.Time, at)
+	decision.Outcome, decision.Fingerprint = outcome, t.Attempt.Fingerprint
 	if outcome.Committed != nil {
 		decision.Locked = t.Locked
 	}
-	return outcome, m.putDecision(batch, state, keys.Decision(t.Attempt.Anchor, t.Attempt.Token), decision)
+	return outcome, m.putOutcome(batch, state, keys.Decision(t.Attempt.Anchor, t.Attempt.Token), decision, at)
 }
 
 // isWitnessed reports whether one of a part's witnesses has an outcome for its token. Another try may have had another anchor.
@@ -85,8 +118,8 @@ func (m *Machine) keepWitness(batch *pebble.Batch, state *clusterpb.RangeState, 
 	if err != nil || witness.Outcome != nil {
 		return err
 	}
-	witness.Outcome, witness.Fingerprint, witness.Time = &clusterpb.Outcome{Timestamp: commit.Timestamp}, attempt.Fingerprint, max(witness.Time, commit.Time)
-	return m.putDecision(batch, state, keys.Decision(key, attempt.Token), witness)
+	witness.Outcome, witness.Fingerprint = &clusterpb.Outcome{Timestamp: commit.Timestamp}, attempt.Fingerprint
+	return m.putOutcome(batch, state, keys.Decision(key, attempt.Token), witness, commit.Time)
 }
 
 func (m *Machine) decide(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Decide, now int64) (*clusterpb.Outcome, error) {

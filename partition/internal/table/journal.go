@@ -15,7 +15,7 @@ import (
 	"trestle/proto/keys"
 )
 
-// While a reader has a pin on it, a range keeps a journal: what each entity of every table became, in the order of time.
+// While a reader has a pin on it, a range keeps a journal: what each entity of every table became, and each transaction's outcome, in the order of time.
 // It serves a standby and a continuous backup, which need all tables but no old value. So an entry costs one write and
 // no read, a reader's cost doesn't grow with the number of tables, and what all readers are done with goes in one tombstone.
 

@@ -45,7 +45,7 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 		}
 	}
 	if t.Failure != nil {
-		return m.keepDecision(batch, state, t, decision, &clusterpb.Outcome{Failure: t.Failure}, now)
+		return m.keepDecision(batch, state, t, decision, &clusterpb.Outcome{Failure: t.Failure}, nextSharedTime(state, now))
 	}
 	if refusal := refuseWriter(state, 0); refusal != nil && !t.ReadOnly {
 		return refusal, nil
@@ -61,7 +61,7 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 	case err != nil || outcome.Failure != nil && t.Prepare:
 		return outcome, err
 	case outcome.Failure != nil:
-		return m.keepDecision(batch, state, t, decision, outcome, now)
+		return m.keepDecision(batch, state, t, decision, outcome, nextSharedTime(state, now))
 	}
 	own := m.timesOfPart(state, cmd, now)
 	if t.Prepare {

@@ -30,7 +30,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		release(state.Pins...)
 		// The primary has judged expiry.
 		judgedAt = math.MinInt64
-		if err := skipAbsent(batch, write); err != nil {
+		if err := errors.Join(m.takeDecisions(batch, state, write), skipAbsent(batch, write)); err != nil {
 			return nil, err
 		}
 	}

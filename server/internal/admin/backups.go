@@ -111,7 +111,8 @@ func (b *Backups) ReadSpan(req *clusterpb.ReadSpanRequest, stream clusterpb.Back
 		return repeatable(err)
 	}
 	defer room.Release()
-	if err := b.ReadRange(ctx, leader, &clusterpb.ReadRangeRequest{RangeId: rangeID, Keys: req.Keys, Tables: req.Tables, Hold: req.Hold}, stream.Send); err != nil {
+	read := &clusterpb.ReadRangeRequest{RangeId: rangeID, Keys: req.Keys, Tables: req.Tables, Hold: req.Hold, WithDecisions: req.WithDecisions}
+	if err := b.ReadRange(ctx, leader, read, stream.Send); err != nil {
 		return status.Error(codes.Unavailable, status.Convert(err).Message())
 	}
 	return nil

@@ -216,9 +216,11 @@ func (t *tail) read(ctx context.Context) (behind bool, err error) {
 		return false, err
 	}
 	for _, change := range page.Changes {
-		t.bytes += sizeOf(change)
+		if keys.IsEntity(change.Key) {
+			t.changes, t.bytes = append(t.changes, change), t.bytes+sizeOf(change)
+		}
 	}
-	t.changes, t.next, t.through = append(t.changes, page.Changes...), page.Next, max(t.through, entity.Ticks(page.Through))
+	t.next, t.through = page.Next, max(t.through, entity.Ticks(page.Through))
 	return len(page.Changes) > 0 && page.Through < page.Latest, nil
 }
 

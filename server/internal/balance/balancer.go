@@ -236,7 +236,7 @@ func (b *Balancer) requestFor(ctx context.Context, s step) (*clusterpb.CallReque
 	default:
 		member := &clusterpb.Member{Node: s.member.Node, Replica: max(id, s.member.Replica), Voter: s.kind == promoteReplica}
 		req.Kind = &clusterpb.CallRequest_ChangeMembers{ChangeMembers: &clusterpb.ChangeMembersRequest{
-			Member: member, Remove: s.kind == removeReplica, MembersIndex: s.shard.state.MembersIndex,
+			Member: member, Remove: s.kind == removeReplica, IfLost: s.ifLost, MembersIndex: s.shard.state.MembersIndex,
 		}}
 	}
 	return req, nil

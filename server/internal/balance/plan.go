@@ -41,6 +41,8 @@ type step struct {
 	shard *shard
 	// member is the replica concerned. One that is to be added has no id yet.
 	member *clusterpb.Member
+	// ifLost has the leader check that the member has not come back since the survey.
+	ifLost bool
 	// right is the range that is to be absorbed.
 	right *shard
 	why   string

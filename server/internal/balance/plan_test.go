@@ -270,6 +270,27 @@ func TestWithNoSpareNodeADeadOneKeepsItsPlaceUntilOneComes(t *testing.T) {
 	}
 }
 
+func TestADeadNodeThatItsLeaderHearsFromStaysUntilItsReplacementVotes(t *testing.T) {
+	w := newWorld(t, 1, 0)
+	w.run(time.Minute)
+	w.down["3"] = true
+	w.run(2 * deadAfter)
+	w.join("4", "")
+	for left := time.Minute; w.holds("4") == 0 && left > 0; left -= time.Second {
+		w.run(time.Second)
+	}
+	survey := w.survey()
+	sh := survey.ranges[0]
+	sh.follower(sh.MemberOn("3")).CaughtUp = true
+	if steps := w.planner.plan(survey, nil, w.now); len(steps) != 1 || steps[0].kind != promoteReplica {
+		t.Errorf("the steps are %v", steps)
+	}
+	req, err := new(Balancer).requestFor(t.Context(), w.planner.plan(w.survey(), nil, w.now)[0])
+	if change := req.GetChangeMembers(); err != nil || !change.Remove || !change.IfLost {
+		t.Errorf("with the node silent, the request is %v, %v", req, err)
+	}
+}
+
 func TestAnEmptiedNodeIsRefilledWithoutWaiting(t *testing.T) {
 	w := newWorld(t, 1, 5)
 	w.run(time.Minute)

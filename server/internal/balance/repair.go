@@ -44,9 +44,10 @@ func (r *round) advanceNonVoter(sh *shard, member *clusterpb.Member) *step {
 		return &step{kind: removeReplica, shard: sh, member: member, why: "its node is dead or draining"}
 	case r.healthy(sh, member):
 		// Promoted beside a lost voter, it would raise the quorum to include itself, while still untried.
+		// But without a voter that has come back, the range would survive one failure less until the next step.
 		for _, voter := range sh.voters() {
-			if old := r.node(voter.Node); !old.up() && !old.stays() {
-				return &step{kind: removeReplica, shard: sh, member: voter, why: "its node is gone, and its replacement is ready"}
+			if old := r.node(voter.Node); !old.up() && !old.stays() && !sh.follower(voter).GetCaughtUp() {
+				return &step{kind: removeReplica, shard: sh, member: voter, ifLost: true, why: "its node is gone, and its replacement is ready"}
 			}
 		}
 		return &step{kind: promoteReplica, shard: sh, member: member, why: "it has caught up"}

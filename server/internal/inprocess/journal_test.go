@@ -50,8 +50,10 @@ func (j *journalReader) catchUp(pageBytes uint32) error {
 			if size += len(change.Value); bytes.Compare(orderKey, j.next) < 0 || bytes.Compare(orderKey, page.Next) >= 0 {
 				j.b.t.Errorf("the change %x is out of order, between %x and %x", orderKey, j.next, page.Next)
 			}
-			j.next, j.values[string(change.Key)] = keys.Successor(orderKey), change.Value
-			j.moments[change.Moment]++
+			if j.next = keys.Successor(orderKey); keys.IsEntity(change.Key) {
+				j.values[string(change.Key)] = change.Value
+				j.moments[change.Moment]++
+			}
 		}
 		if size > int(pageBytes) && len(page.Changes) > 1 {
 			j.b.t.Errorf("a page of %d bytes has %d", pageBytes, size)

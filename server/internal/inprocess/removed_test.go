@@ -6,6 +6,7 @@ import (
 
 	"trestle/partition"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/test/must"
 )
 
@@ -27,4 +28,23 @@ func TestAReplicaThatWasRemovedBeforeAMergeIsNotSentItsCommit(t *testing.T) {
 	c.merge(1, right)
 	c.start("3", disk)
 	c.awaitNoLeftovers()
+}
+
+func TestAVoterThatWasTakenForLostIsNotRemovedOnceItIsBack(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.leadFromNode1(0)
+	c.leadFromNode1(1)
+	remove := func() (voters int) {
+		change := &clusterpb.ChangeMembersRequest{Member: c.state(1).Range.MemberOn("3"), Remove: true, IfLost: true}
+		_, _ = c.Call(t.Context(), "1", &clusterpb.CallRequest{RangeId: 1, Kind: &clusterpb.CallRequest_ChangeMembers{ChangeMembers: change}})
+		return c.state(1).Range.CountVoters()
+	}
+	c.awaitWhole()
+	must.Equal(t, remove(), 3)
+	c.cutPower("3")
+	must.Await(t, "the lost voter is removed", func() bool {
+		must.OK(t, c.write(t.Context(), op(entity.InsertOrReplace, "p", "", 1)))
+		return remove() == 2
+	})
 }

@@ -93,21 +93,18 @@ func endRun(site *clusterpb.Site) {
 	}
 }
 
-// write gives each entity the last of its values. It passes over the tables that the primary has since purged.
+// write passes over the tables that the primary has since purged.
 func (s *session) write(ctx context.Context, changes []*clusterpb.JournalChange) error {
-	byTable := make(map[*clusterpb.Table]map[string][]byte)
+	byTable := make(map[*clusterpb.Table][]*clusterpb.JournalChange)
 	for _, change := range changes {
 		if table := s.tables[keys.TableID(change.Key)]; table != nil {
-			if byTable[table] == nil {
-				byTable[table] = make(map[string][]byte)
-			}
-			byTable[table][string(change.Key[keys.PrefixSize:])] = change.Value
+			byTable[table] = append(byTable[table], change)
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(tablesAtOnce)
-	for table, values := range byTable {
-		group.Go(func() error { return s.Router.Replicate(ctx, s.site.Term, table, values) })
+	for table, changes := range byTable {
+		group.Go(func() error { return s.Router.Replicate(ctx, s.site.Term, table, changes...) })
 	}
 	return group.Wait()
 }

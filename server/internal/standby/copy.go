@@ -92,17 +92,17 @@ func (s *session) copyRange(ctx context.Context, node clusterpb.LinkServiceClien
 				return fmt.Errorf("an entity of the primary's table %q cannot be copied: %w", s.tables[run.TableId].Name, err)
 			}
 		}
-		if size < stepBytes {
-			continue
-		}
-		if err := s.saveCopied(ctx, rows, keys.Successor(rows[len(rows)-1].Key)); err != nil {
-			return err
+		// The Decisions come first, so they are stored before the copy moves past their keys.
+		if err = s.write(ctx, chunk.Decisions); err == nil && size >= stepBytes {
+			err = s.saveCopied(ctx, rows, keys.Successor(rows[len(rows)-1].Key))
+			rows, size = nil, 0
 		}
 		// A range may take long, and meanwhile the primary should know that the standby is at work.
-		if rows, size = nil, 0; s.renewalIsDue() {
-			if err := s.renew(ctx, node); err != nil {
-				return err
-			}
+		if err == nil && s.renewalIsDue() {
+			err = s.renew(ctx, node)
+		}
+		if err != nil {
+			return err
 		}
 	}
 }

@@ -175,7 +175,7 @@ func (s *Source) CopySpan(req *clusterpb.CopySpanRequest, stream clusterpb.LinkS
 	if err := s.checkPin(stream.Context(), req.Caller); err != nil {
 		return peers.Status(err)
 	}
-	span := &clusterpb.ReadSpanRequest{Keys: req.Span.GetKeys(), Tables: req.Span.GetTables()}
+	span := &clusterpb.ReadSpanRequest{Keys: req.Span.GetKeys(), Tables: req.Span.GetTables(), WithDecisions: true}
 	return s.Backups.ReadSpan(span, revocableStream{stream, s.Router.Catalog()})
 }
 

@@ -28,7 +28,11 @@ func (s spool) write(ctx context.Context, n uint32, changes []*clusterpb.Journal
 	if err != nil {
 		return err
 	}
-	return s.router.Replicate(ctx, s.term, s.table, map[string][]byte{string(pagePosition(n)): entity.AppendValue(nil, 0, encoded)})
+	return s.set(ctx, n, entity.AppendValue(nil, 0, encoded))
+}
+
+func (s spool) set(ctx context.Context, n uint32, value []byte) error {
+	return s.router.Replicate(ctx, s.term, s.table, &clusterpb.JournalChange{Key: keys.TableOf(s.table.Layout).Key(pagePosition(n)), Value: value})
 }
 
 // read returns nothing for a page that is missing, since none is empty.
@@ -53,7 +57,7 @@ func (s spool) trim(ctx context.Context, pages uint32) error {
 	}
 	// The last goes first, so that a trim which is cut short leaves no gap.
 	for n := pages - 1; n > 0; n-- {
-		if err := s.router.Replicate(ctx, s.term, s.table, map[string][]byte{string(pagePosition(n)): nil}); err != nil {
+		if err := s.set(ctx, n, nil); err != nil {
 			return err
 		}
 	}

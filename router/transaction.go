@@ -199,7 +199,7 @@ func (tx *transaction) recall(ctx context.Context) (*clusterpb.Outcome, error) {
 	found := make([]*clusterpb.Decision, len(tx.steps))
 	asking, ctx := errgroup.WithContext(ctx)
 	for i, s := range tx.steps {
-		if s.witness || i == len(tx.steps)-1 {
+		if s.witness || tx.mayAnchor(i) {
 			asking.Go(func() error {
 				ask := &clusterpb.DecisionRequest{Key: s.Key, Token: tx.token}
 				resp, err := tx.router.ranges.SendToKey(ctx, s.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Decision{Decision: ask}})
@@ -211,20 +211,26 @@ func (tx *transaction) recall(ctx context.Context) (*clusterpb.Outcome, error) {
 	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
-	// A commit counts for more than a failure, which may be that of a late try with a new anchor.
-	var failed *clusterpb.Outcome
+	// Only an anchor has what a commit returned. A witness counts for more than a failure, which may be that of a late try with a new anchor.
+	var best *clusterpb.Outcome
 	for _, decision := range slices.Backward(found) {
 		switch outcome := decision.GetOutcome(); {
 		case outcome == nil:
 		case decision.Fingerprint != tx.fingerprint:
 			return nil, errcode.OtherTransaction()
-		case outcome.Failure == nil:
+		case outcome.Committed != nil:
 			return outcome, nil
-		default:
-			failed = outcome
+		case outcome.Failure == nil || best == nil:
+			best = outcome
 		}
 	}
-	return failed, nil
+	return best, nil
+}
+
+// mayAnchor reports whether a step has the greatest key under some order of the tables' ids. A standby has its own.
+func (tx *transaction) mayAnchor(i int) bool {
+	s, last := tx.steps[i], len(tx.steps)-1
+	return i == last || keys.SlotOf(s.Key) == keys.SlotOf(tx.steps[last].Key) && s.layout.Id != tx.steps[i+1].layout.Id
 }
 
 func (tx *transaction) decode(outcome *clusterpb.Outcome) (done Transacted, size answerSize, err error) {

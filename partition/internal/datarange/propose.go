@@ -107,5 +107,5 @@ func (r *Range) absentAt(look func() (absent bool, err error)) uint64 {
 // needsSpace counts a check that returns its entity, since that is stored with the outcome and nothing is freed.
 func needsSpace(op *clusterpb.Write_Op) bool {
 	kind := entity.OpKind(op.Kind)
-	return kind.Stores() || kind == entity.Check && entity.Returns(op.Returns) != entity.ReturnsNothing
+	return kind.Stores() || op.Decision != nil || kind == entity.Check && entity.Returns(op.Returns) != entity.ReturnsNothing
 }

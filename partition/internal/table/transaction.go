@@ -44,11 +44,12 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 			return outcome, nil
 		}
 	}
-	if t.Failure != nil {
-		return m.keepDecision(batch, state, t, decision, &clusterpb.Outcome{Failure: t.Failure}, nextSharedTime(state, now))
-	}
+	// A failure is refused too, since a standby may already have all that it will get.
 	if refusal := refuseWriter(state, 0); refusal != nil && !t.ReadOnly {
 		return refusal, nil
+	}
+	if t.Failure != nil {
+		return m.keepDecision(batch, state, t, decision, &clusterpb.Outcome{Failure: t.Failure}, nextSharedTime(state, now))
 	}
 	if outcome := m.obstacle(cmd, now); outcome != nil {
 		return outcome, nil

@@ -48,6 +48,7 @@ func (s State) OpCost(op *clusterpb.Write_Op, storedBytes int) Cost {
 		cost.Effects += max(storedBytes, written)
 	}
 	if kind == entity.Check {
+		cost.Effects += op.Decision.SizeVT()
 		return cost
 	}
 	if indexes > 0 && storedBytes > 0 {

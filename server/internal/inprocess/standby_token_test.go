@@ -8,6 +8,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/proto/keys"
 	"trestle/router"
 	"trestle/test/must"
 )
@@ -20,6 +21,21 @@ func (b *bank) answer(t router.Transaction) string {
 		told += spell(e)
 	}
 	return told
+}
+
+// tryAll returns a function that repeats the transactions elsewhere.
+func (b *bank) tryAll(tried ...router.Transaction) (wantSameAnswers func(*bank)) {
+	var answers []string
+	for _, t := range tried {
+		answers = append(answers, b.answer(t))
+	}
+	return func(moved *bank) {
+		for i, t := range tried {
+			if got := moved.answer(t); got != answers[i] {
+				b.t.Errorf("%q gave %.200s, and after the promotion %.200s", t.Token, answers[i], got)
+			}
+		}
+	}
 }
 
 func returningNew(t router.Transaction) router.Transaction {
@@ -53,16 +69,12 @@ func TestATokenOutlivesAPromotion(t *testing.T) {
 			west.follow(east)
 			west.catchUp()
 		}
-		tried := []router.Transaction{
+		wantSameAnswers := b.tryAll(
 			returningNew(b.transfer("across")), transaction("within", b.accounts[:1], add(1)), b.largestAnswer(),
 			// These two would succeed in the end. One fails in a part that is prepared, and one in the last.
 			transaction("first fails", b.accounts, provided("N gt 500", add(1)), add(1), add(1)),
 			transaction("last fails", b.accounts, add(1), add(1), provided("N gt 500", add(1))),
-		}
-		var answers []string
-		for _, tx := range tried {
-			answers = append(answers, b.answer(tx))
-		}
+		)
 		b.commit(transaction("", b.accounts, add(1000), add(1000), add(1000)))
 		if !followsFirst {
 			west.follow(east)
@@ -76,11 +88,7 @@ func TestATokenOutlivesAPromotion(t *testing.T) {
 		west.keep(west.cluster)
 		west.promote()
 		moved := &bank{cluster: west.cluster, accounts: b.accounts}
-		for i, tx := range tried {
-			if got := moved.answer(tx); got != answers[i] {
-				t.Errorf("%q gave %.200s, and after the promotion %.200s", tx.Token, answers[i], got)
-			}
-		}
+		wantSameAnswers(moved)
 		wantCode(t, must.ErrorOf(moved.transact(transaction("within", b.accounts[:1], add(2)))), errcode.TokenReused)
 		must.Equal(t, west.everything(), want)
 
@@ -116,4 +124,55 @@ func TestATokenThatWasRefusedDuringASwitchOverWorksAfterIt(t *testing.T) {
 	east.catchUp()
 	east.promote()
 	must.Equal(t, b.wantOneTransfer("token"), at)
+}
+
+// The tables share their slots, so their ids decide which has the anchor.
+func TestATokenOutlivesAPromotionThatReordersItsTables(t *testing.T) {
+	t.Parallel()
+	b, ctx := newBank(t, 1), t.Context()
+	first, second := b.accounts[0], router.TableKey{Table: otherTable}
+	slotOf := func(key router.TableKey) byte { return keys.SlotOf(b.stored(key)) }
+	for slotOf(first)%keys.DefaultSlots != slotOf(second)%keys.DefaultSlots {
+		must.OK(t, b.router.DeleteTable(ctx, account, otherTable))
+		must.OK(t, b.router.CreateTable(ctx, account, otherTable))
+	}
+	for i := 0; slotOf(second) != slotOf(first); i++ {
+		second.PartitionKey = fmt.Sprint(i)
+	}
+	must.OK(t, b.put(ctx, second, op(entity.InsertOrReplace, "", "", opening)))
+	east, west := asSite(b.cluster, "east"), newStandby(t, partition.Config{})
+	west.follow(east)
+	west.catchUp()
+
+	// A second copy numbers a table that has changed before one that has not.
+	east.destroy()
+	must.OK(t, b.router.SetProtection(ctx, account, otherTable, true))
+	must.OK(t, must.ErrorOf(b.router.PinJournal(ctx, &clusterpb.JournalPin{Id: east.links()[0].Pin, Release: true})))
+	east.serve()
+	west.catchUp()
+	isInOrder := func(s *site) bool {
+		return s.router.Catalog().Table(account, tableName).Layout.Id < s.router.Catalog().Table(account, otherTable).Layout.Id
+	}
+	must.Equal(t, []bool{isInOrder(east), isInOrder(west)}, []bool{true, false})
+
+	both := []router.TableKey{first, second}
+	wantSameAnswers := b.tryAll(
+		returningNew(transaction("returns", both, add(1), add(1))),
+		transaction("a write fails", both, add(1), provided("N gt 500", add(1))),
+		transaction("a check fails", both, add(1), provided("N gt 500", entity.Op{Kind: entity.Check})),
+	)
+	must.OK(t, b.put(ctx, second, add(1000)))
+	west.catchUp()
+	west.promote()
+	wantSameAnswers(&bank{cluster: west.cluster})
+	must.Equal(t, west.everything(), east.everything())
+}
+
+func TestADemotedPrimaryReportsNoFailureThatItsStandbyLacks(t *testing.T) {
+	b, east, west := followedBank(t, partition.Config{})
+	// Its first part fails, and that reaches the anchor as its second command.
+	late := b.stopped(transaction("token", []router.TableKey{b.accounts[0], b.accounts[2]}, provided("N gt 500", add(1)), add(1)), stop{command: 2})
+	east.demote()
+	west.awaitSite("the standby has all", func(site *clusterpb.Site) bool { return site.Demotion != 0 })
+	wantRefused(t, must.ErrorOf(late.finish()))
 }

@@ -44,7 +44,7 @@ func siteRows(view standby.Status, site *clusterpb.Site) [][]any {
 	if site.IsStandby() {
 		state := view.State
 		if view.Copied != nil {
-			state += fmt.Sprintf(" (%s so far)", human.Entities(*view.Copied))
+			state += fmt.Sprintf(" (%s copied so far)", human.Entities(*view.Copied))
 		} else if site.Demotion != 0 && site.Problem == "" {
 			state += " (the primary is demoted, and all its writes are here)"
 		}

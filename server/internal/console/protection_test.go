@@ -78,6 +78,8 @@ func TestAStandbysLagOnEitherSide(t *testing.T) {
 		expect(t, of(site), "This cluster | fine | following | It is a standby of east. The lag is 5s.")
 		site.Problem = "no answer"
 		expect(t, of(site), "This cluster | danger | held up | It is a standby of east. The lag is 5s. The problem: no answer")
+		site.Copy = &clusterpb.Site_Copy{Entities: 2}
+		expect(t, of(site), "This cluster | danger | held up | It is a standby of east. The lag is 5s. It has copied 2 entities so far. The problem: no answer")
 		expect(t, of(&clusterpb.Site{Mode: clusterpb.Site_MODE_DEMOTED}), "This cluster | warning | demoted | It takes no writes.")
 	})
 }

@@ -59,7 +59,8 @@ func StatusOf(resp *clusterpb.GetSiteResponse) Status {
 	}
 	if site.IsCopying() {
 		view.State, view.Copied = copyState(site.LastSync()), new(site.Copy.GetEntities())
-	} else if site.IsStandby() && site.Problem != "" {
+	}
+	if site.IsStandby() && site.Problem != "" {
 		view.State = "held up"
 	}
 	for _, link := range resp.Links {

@@ -74,11 +74,19 @@ func (b *backups) extendChain() {
 func (b *backups) check() {
 	b.note("restoring the backups")
 	before, changes := len(b.links), b.changesIn(b.Shell())
-	if b.extendChain(); len(b.links) == before || before == 0 {
+	present := b.tablesOf(b.Nodes[0].Endpoint)
+	// A rename or a truncation that timed out may still end meanwhile.
+	must.Await(b.t, "a backup during which the tables rest", func() bool {
+		earlier := present
+		b.extendChain()
+		present = b.tablesOf(b.Nodes[0].Endpoint)
+		return cmp.Equal(earlier, present)
+	})
+	if len(b.links) == before || before == 0 {
 		b.t.Errorf("the chain has the backups %v", b.links)
 		return
 	}
-	last, present := b.links[before], b.tablesOf(b.Nodes[0].Endpoint)
+	last := b.links[len(b.links)-1]
 	b.expectPresent(present, changes, b.chain, "--id", last.ID)
 	if before > 1 {
 		link := pick(b.random, b.links[1:before])

@@ -31,10 +31,15 @@ func (r *Range) awaitPast(ctx context.Context, at entity.Ticks, onFollower bool)
 	}
 	for r.State().Closed < int64(at) {
 		now, err := r.Now(ctx)
-		if err != nil || !r.canClose() || !wait.Pause(ctx, min(at.Time().Sub(now.Earliest.Time()), time.Second)) {
+		reached := now.Earliest
+		if int64(reached) < r.State().Closed {
+			// Every wall clock may have been set back. The range has followed the time that the nodes count, and can go on by that.
+			reached = max(reached, r.shared.Clock.Believed())
+		}
+		if err != nil || !r.canClose() || !wait.Pause(ctx, min(at.Time().Sub(reached.Time()), time.Second)) {
 			return consensus.ErrNotLeader
 		}
-		if now.Earliest >= at {
+		if reached >= at {
 			break
 		}
 	}

@@ -51,7 +51,9 @@ func nextSharedTime(state *clusterpb.RangeState, now int64) int64 {
 // LatestTime returns a time that none of a range's changes is after, and that is not before now.
 // Like nextSharedTime it leaves out a clock that is far ahead, which readers must not wait for.
 func LatestTime(state *clusterpb.RangeState, now entity.Ticks) int64 {
-	return max(int64(now), nextSharedTime(state, int64(now))-1)
+	// As in apply, a leader's clock that has been set back counts for nothing.
+	reached := max(int64(now), state.Closed)
+	return max(reached, nextSharedTime(state, reached)-1)
 }
 
 // catchUp comes after each command, so that the next Timestamp is above the closed time.

@@ -13,6 +13,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/router"
 	"trestle/server/internal/balance"
 	"trestle/test/must"
 )
@@ -156,6 +157,39 @@ func TestALoneNodeBelievesASleepAtOnceAndAJumpAfterAnHour(t *testing.T) {
 	c.want("ab")
 	c.pass(clock.Probation)
 	c.want("b")
+}
+
+func TestReadersOfChangesMissNothingWhileEveryClockIsSetBack(t *testing.T) {
+	t.Parallel()
+	c, ctx := newTimedCluster(t, 1, clusterpb.LatestVersion), t.Context()
+	c.keepHistory(time.Hour)
+	c.fill(40)
+	c.split(1)
+	pin := &clusterpb.JournalPin{Id: 1, Life: pinLife}
+	began := must.Get(c.router.PinJournal(ctx, pin))
+	before := c.stamp(op(entity.Insert, "p", "before", 1))
+	c.setWall("1", -2*day)
+	after := c.stamp(op(entity.Insert, "p", "after", 1))
+
+	must.OK(t, must.ErrorOf(c.router.GetAsOf(ctx, account, tableName, "p", "before", nil, before)))
+	page := must.Get(c.changes(router.FeedQuery{Start: router.FromTime, Time: began}))
+	journal := must.Get(c.router.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: pin.Id, From: keys.JournalAfter(began)}))
+	must.Equal(t, []int{len(page.Changes), len(journal.Changes)}, []int{2, 2})
+	// A switch-over ends at such a moment.
+	moment, _, err := c.router.CutJournal(ctx, pin.Id)
+	if must.OK(t, err); min(page.Head, entity.Ticks(journal.Latest), moment) < after {
+		t.Errorf("a write at %v is after the feed's head %v, the journal's %v or its cut %v", after, page.Head, entity.Ticks(journal.Latest), moment)
+	}
+
+	// A jump forward must not let a reader take the ranges along.
+	c.setWall("1", 2*day)
+	ahead := entity.TicksOf(time.Now().Add(time.Hour))
+	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	_, _ = c.router.Hold(brief, &clusterpb.HoldPast{Id: 1, At: int64(ahead)})
+	if closed := entity.Ticks(c.state(1).Closed); closed >= ahead {
+		t.Errorf("the range is closed at %v", closed)
+	}
 }
 
 func TestNodesThatAreDownHaveNoSayInTheTime(t *testing.T) {

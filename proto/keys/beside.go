@@ -32,7 +32,9 @@ func TableID(key []byte) uint64 { return binary.BigEndian.Uint64(key[2:]) }
 func SlotOf(key []byte) byte { return key[1] }
 
 // WithTableID returns the same place in another table with the same seed and slots.
-func WithTableID(key []byte, id uint64) []byte { return Table{ID: id}.keyIn(SlotOf(key), key[PrefixSize:]) }
+func WithTableID(key []byte, id uint64) []byte {
+	return Table{ID: id}.keyIn(SlotOf(key), key[PrefixSize:])
+}
 
 // Lock is the key of an attempt's lock on an entity.
 func Lock(key []byte, attempt uint64) []byte {

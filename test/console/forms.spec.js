@@ -176,6 +176,18 @@ test("Escape asks before it loses an edit, and Save before it adds empty keys", 
   expect([await stored(other, ""), await stored(other)]).toEqual([{}, { Status: "open" }]);
 });
 
+test("an address that changes just as the page first shows is followed", async ({ page }) => {
+  await page.addInitScript(() => {
+    const { document, location, MutationObserver } = globalThis;
+    new MutationObserver(() => document.querySelector("header") && !location.hash && (location.hash = "#/audit")).observe(document, {
+      childList: true,
+      subtree: true,
+    });
+  });
+  await page.goto("");
+  await expect(page).toHaveTitle("Audit · Trestle");
+});
+
 test("Back and closing the tab ask before they lose an edit", async ({ page }) => {
   await page.goto("");
   await openNew(page, "Left", { Status: "open" });

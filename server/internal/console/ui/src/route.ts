@@ -1,5 +1,5 @@
 // The whole route is in the URL's fragment, which a browser sends to no server, and so to no log.
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 
 export interface Query {
   filter: string;
@@ -47,7 +47,8 @@ function parse() {
 
 export function useRoute() {
   const [, redraw] = useState(0);
-  useEffect(() => {
+  // An ordinary effect runs after the next paint, and would miss a change before then.
+  useLayoutEffect(() => {
     const follow = () => redraw((n) => n + 1);
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { callIn, hasCode, isUncertain, type Place } from "../api";
 import { Button, Field, Form, headings, Sheet } from "../controls";
 import { Text } from "../data/value";
@@ -24,7 +24,7 @@ const isPassing = (error: unknown) => isUncertain(error) || hasCode(error, "Serv
 
 function useVisible() {
   const [visible, setVisible] = useState(!document.hidden);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = () => setVisible(!document.hidden);
     document.addEventListener("visibilitychange", follow);
     return () => document.removeEventListener("visibilitychange", follow);

@@ -84,6 +84,12 @@ const changeTimeout = time.Second
 // ChangeMembers makes one change to the group's configuration, and returns once it is applied here.
 func (g *Group) ChangeMembers(ctx context.Context, req *clusterpb.ChangeMembersRequest) error {
 	id, address := serverID(req.Member.Replica), raft.ServerAddress(req.Member.Node)
+	// A removal holds at once. If another voter were gone too, the range might then need the one that never returns.
+	if req.IfLost {
+		if err := g.Read(ctx); err != nil {
+			return err
+		}
+	}
 	var future raft.IndexFuture
 	switch {
 	case req.IfLost && g.followerReport(req.Member).CaughtUp:

@@ -291,6 +291,27 @@ func TestADeadNodeThatItsLeaderHearsFromStaysUntilItsReplacementVotes(t *testing
 	}
 }
 
+// Node 2 will be back, and node 3 never. Without the first, the range would need the second.
+func TestADrainingNodeThatIsDownStaysWhileItsRangeLacksAMajority(t *testing.T) {
+	w := newWorld(t, 1, 0)
+	w.join("4", "")
+	w.run(time.Minute)
+	catalog := w.ranges[0].state.Range
+	catalog.Members = []*clusterpb.Member{
+		{Node: "1", Replica: 1, Voter: true}, {Node: "2", Replica: 2, Voter: true}, {Node: "3", Replica: 3, Voter: true}, {Node: "4", Replica: 4},
+	}
+	draining := proto.CloneOf(w.catalog.Node("2"))
+	draining.Draining, w.down["2"], w.down["3"] = true, true, true
+	w.record(&clusterpb.Record{Kind: &clusterpb.Record_Node{Node: draining}}, false)
+	if taken := w.run(time.Second); len(taken) > 0 {
+		t.Errorf("the steps were %v", taken)
+	}
+	w.down["3"] = false
+	if w.run(time.Minute); w.holds("2") > 0 || catalog.CountVoters() != 3 {
+		t.Errorf("the members are %v", catalog.Members)
+	}
+}
+
 func TestAnEmptiedNodeIsRefilledWithoutWaiting(t *testing.T) {
 	w := newWorld(t, 1, 5)
 	w.run(time.Minute)

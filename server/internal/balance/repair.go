@@ -47,6 +47,9 @@ func (r *round) advanceNonVoter(sh *shard, member *clusterpb.Member) *step {
 		// But without a voter that has come back, the range would survive one failure less until the next step.
 		for _, voter := range sh.voters() {
 			if old := r.node(voter.Node); !old.up() && !old.stays() && !sh.follower(voter).GetCaughtUp() {
+				if !r.keepsMajority(sh, voter) {
+					return nil
+				}
 				return &step{kind: removeReplica, shard: sh, member: voter, ifLost: true, why: "its node is gone, and its replacement is ready"}
 			}
 		}
@@ -70,11 +73,7 @@ func (r *round) removeSurplus(sh *shard) *step {
 	spare := slices.MaxFunc(sh.Members, func(a, b *clusterpb.Member) int {
 		return cmp.Or(slices.Compare(rank(a), rank(b)), r.replicas.compare(sh, r.node(a.Node), r.node(b.Node)))
 	})
-	healthy := 0
-	for _, member := range sh.Members {
-		healthy += oneIf(member != spare && r.healthy(sh, member))
-	}
-	if healthy <= (len(sh.Members)-1)/2 {
+	if !r.keepsMajority(sh, spare) {
 		return nil
 	}
 	if spare.Node != r.memory[sh.Id].leaving {
@@ -88,6 +87,16 @@ func (r *round) removeSurplus(sh *shard) *step {
 		return r.handOver(sh, successor, "the leader's replica is to be removed")
 	}
 	return nil
+}
+
+// keepsMajority reports whether most of the other voters are healthy. A removal holds as soon as it is in the leader's log,
+// so without them it could leave the range waiting for a node that never returns.
+func (r *round) keepsMajority(sh *shard, without *clusterpb.Member) bool {
+	voters, healthy := sh.voters(), 0
+	for _, voter := range voters {
+		healthy += oneIf(voter != without && r.healthy(sh, voter))
+	}
+	return healthy > (len(voters)-1)/2
 }
 
 func oneIf(condition bool) int {

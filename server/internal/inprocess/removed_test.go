@@ -1,6 +1,8 @@
 package inprocess
 
 import (
+	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -47,4 +49,25 @@ func TestAVoterThatWasTakenForLostIsNotRemovedOnceItIsBack(t *testing.T) {
 		must.OK(t, c.write(t.Context(), op(entity.InsertOrReplace, "p", "", 1)))
 		return remove() == 2
 	})
+}
+
+func TestALostVoterIsNotRemovedByALeaderThatHasLostAnother(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.leadFromNode1(0)
+	c.leadFromNode1(1)
+	change := &clusterpb.ChangeMembersRequest{Member: c.state(1).Range.MemberOn("2"), Remove: true, IfLost: true}
+	disks := c.cutPower("2")
+	must.Await(t, "the leader notices", func() bool {
+		must.OK(t, c.write(t.Context(), op(entity.InsertOrReplace, "p", "", 1)))
+		return !slices.ContainsFunc(must.Get(c.Report(t.Context(), "1")).Replicas, func(r *clusterpb.ReplicaReport) bool {
+			return r.RangeId == 1 && !slices.ContainsFunc(r.Leader.GetFollowers(), func(f *clusterpb.FollowerReport) bool { return !f.CaughtUp })
+		})
+	})
+	c.cutPower("3")
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, _ = c.Call(ctx, "1", &clusterpb.CallRequest{RangeId: 1, Kind: &clusterpb.CallRequest_ChangeMembers{ChangeMembers: change}})
+	c.restorePower(disks)
+	must.Await(t, "the two that are left serve", func() bool { return c.write(t.Context(), op(entity.InsertOrReplace, "p", "", 2)) == nil })
 }

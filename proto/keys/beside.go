@@ -10,6 +10,9 @@ func beside(prefix byte, key []byte, suffix ...byte) []byte {
 	return slices.Concat([]byte{key[0] + prefix - entityPrefix}, key[1:], suffix)
 }
 
+// entityBeside undoes beside, for a key without its suffix.
+func entityBeside(key []byte) []byte { return slices.Concat([]byte{entityPrefix}, key[1:]) }
+
 func spanBeside(prefix byte, entities Span) Span {
 	if entities.Empty() {
 		return Span{}
@@ -53,7 +56,7 @@ const TokenSize = 16
 // SplitDecision undoes Decision.
 func SplitDecision(decision []byte) (key, token []byte) {
 	end := len(decision) - TokenSize
-	return slices.Concat([]byte{entityPrefix}, decision[1:end]), decision[end:]
+	return entityBeside(decision[:end]), decision[end:]
 }
 
 // Decisions spans those that are recorded with the entities in a span.
@@ -65,7 +68,7 @@ func Image(key []byte, at Moment) []byte { return at.Append(beside(imagePrefix, 
 // SplitImage undoes Image.
 func SplitImage(image []byte) (key []byte, at Moment) {
 	before, at := SplitVersion(image)
-	return slices.Concat([]byte{entityPrefix}, before[1:]), at
+	return entityBeside(before), at
 }
 
 // Images spans those of the entities in a span.

@@ -3,7 +3,6 @@ package catalog
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -56,8 +55,6 @@ func (e *edit) setAuditRetention(ticks int64) *clusterpb.Outcome {
 	return &clusterpb.Outcome{}
 }
 
-var errPageFull = errors.New("the page is full")
-
 // ReadAudit returns a page of the audit trail.
 func ReadAudit(store pebble.Reader, q *clusterpb.AuditQuery) (*clusterpb.AuditPage, error) {
 	page, reads := new(clusterpb.AuditPage), 0
@@ -76,7 +73,7 @@ func ReadAudit(store pebble.Reader, q *clusterpb.AuditQuery) (*clusterpb.AuditPa
 	err := each(store, span, func(key, value []byte) error {
 		if reads++; reads > auditPageReads || len(page.Records) == size {
 			page.Next = bytes.Clone(key)
-			return errPageFull
+			return records.ErrStop
 		}
 		record := new(clusterpb.AuditRecord)
 		err := record.UnmarshalVT(value)
@@ -85,8 +82,5 @@ func ReadAudit(store pebble.Reader, q *clusterpb.AuditQuery) (*clusterpb.AuditPa
 		}
 		return err
 	})
-	if errors.Is(err, errPageFull) {
-		err = nil
-	}
 	return page, err
 }

@@ -134,21 +134,16 @@ func (s *rangeSender) add(key, value []byte) bool {
 }
 
 func (s *rangeSender) addDecisions(view *pebble.Iterator, span keys.Span) (more bool, err error) {
-	iter, err := view.Clone(pebble.CloneOptions{IterOptions: records.Bounds(keys.Decisions(span))})
-	if err != nil {
-		return false, err
-	}
 	more = true
-	for valid := iter.First(); valid && more; valid = iter.Next() {
-		value, err := iter.ValueAndErr()
-		if err != nil {
-			return false, errors.Join(err, iter.Close())
+	err = records.EachInView(view, keys.Decisions(span), func(key, value []byte) error {
+		s.chunk.Decisions = append(s.chunk.Decisions, &clusterpb.JournalChange{Key: slices.Clone(key), Value: slices.Clone(value)})
+		s.size += len(key) + len(value)
+		if more = (s.size < rangeChunkBytes || s.flush()) && s.share(); !more {
+			return records.ErrStop
 		}
-		s.chunk.Decisions = append(s.chunk.Decisions, &clusterpb.JournalChange{Key: slices.Clone(iter.Key()), Value: slices.Clone(value)})
-		s.size += len(iter.Key()) + len(value)
-		more = (s.size < rangeChunkBytes || s.flush()) && s.share()
-	}
-	return more, iter.Close()
+		return nil
+	})
+	return more, err
 }
 
 func (s *rangeSender) share() bool {

@@ -55,18 +55,29 @@ func Bounds(span keys.Span) *pebble.IterOptions {
 	return &pebble.IterOptions{LowerBound: span.Start, UpperBound: span.End}
 }
 
+// ErrStop is what a visit returns to end a walk early. The walk does not return it.
+var ErrStop = errors.New("stop the walk")
+
 // Each calls visit for each key in span, in order, from one view. Its arguments are valid only during the call.
 func Each(from pebble.Reader, span keys.Span, visit func(key, value []byte) error) error {
-	return each(from, span, (*pebble.Iterator).First, (*pebble.Iterator).Next, visit)
+	return each(from.NewIter, span, (*pebble.Iterator).First, (*pebble.Iterator).Next, visit)
+}
+
+// EachInView is Each, of what an open iterator sees. It leaves that iterator where it is.
+func EachInView(view *pebble.Iterator, span keys.Span, visit func(key, value []byte) error) error {
+	clone := func(bounds *pebble.IterOptions) (*pebble.Iterator, error) {
+		return view.Clone(pebble.CloneOptions{IterOptions: bounds})
+	}
+	return each(clone, span, (*pebble.Iterator).First, (*pebble.Iterator).Next, visit)
 }
 
 // EachBackward is Each from the last key to the first.
 func EachBackward(from pebble.Reader, span keys.Span, visit func(key, value []byte) error) error {
-	return each(from, span, (*pebble.Iterator).Last, (*pebble.Iterator).Prev, visit)
+	return each(from.NewIter, span, (*pebble.Iterator).Last, (*pebble.Iterator).Prev, visit)
 }
 
-func each(from pebble.Reader, span keys.Span, begin, step func(*pebble.Iterator) bool, visit func(key, value []byte) error) error {
-	iter, err := from.NewIter(Bounds(span))
+func each(open func(*pebble.IterOptions) (*pebble.Iterator, error), span keys.Span, begin, step func(*pebble.Iterator) bool, visit func(key, value []byte) error) error {
+	iter, err := open(Bounds(span))
 	if err != nil {
 		return err
 	}
@@ -75,6 +86,9 @@ func each(from pebble.Reader, span keys.Span, begin, step func(*pebble.Iterator)
 		if value, err = iter.ValueAndErr(); err == nil {
 			err = visit(iter.Key(), value)
 		}
+	}
+	if errors.Is(err, ErrStop) {
+		err = nil
 	}
 	return errors.Join(err, iter.Close())
 }

@@ -2,7 +2,6 @@ package table
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -37,23 +36,19 @@ func IsUndecided(store pebble.Reader, attempt *clusterpb.Attempt) (undecided boo
 	return undecided, err
 }
 
-func (m *Machine) putDecision(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, decision *clusterpb.Decision) error {
+func (m *Machine) putDecision(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, decision *clusterpb.Decision) (value []byte, err error) {
 	m.puts.note(key, state.Index)
-	value, err := decision.MarshalVT()
-	if err != nil {
-		return err
+	if value, err = decision.MarshalVT(); err != nil {
+		return nil, err
 	}
-	return batch.Set(key, value, nil)
+	return value, batch.Set(key, value, nil)
 }
 
 // putOutcome is putDecision for one that has just got its outcome. A commit's time is that of its changes, so a standby has both or neither.
 func (m *Machine) putOutcome(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, decision *clusterpb.Decision, at int64) error {
 	decision.Time = max(decision.Time, at)
-	if err := m.putDecision(batch, state, key, decision); err != nil || len(state.Pins) == 0 {
-		return err
-	}
-	value, err := decision.MarshalVT()
-	if err != nil {
+	value, err := m.putDecision(batch, state, key, decision)
+	if err != nil || len(state.Pins) == 0 {
 		return err
 	}
 	return m.appendToJournal(batch, state, key, value, keys.WriteAt(at))
@@ -70,7 +65,7 @@ func (m *Machine) takeDecisions(batch *pebble.Batch, state *clusterpb.RangeState
 			return err
 		}
 		own.Outcome, own.Fingerprint, own.Time = op.Decision.Outcome, op.Decision.Fingerprint, max(own.Time, op.Decision.Time)
-		if err := m.putDecision(batch, state, keys.Decision(op.Key, op.Token), own); err != nil {
+		if _, err := m.putDecision(batch, state, keys.Decision(op.Key, op.Token), own); err != nil {
 			return err
 		}
 	}
@@ -133,7 +128,8 @@ func (m *Machine) decide(batch *pebble.Batch, state *clusterpb.RangeState, cmd *
 	}
 	// Another attempt's outcome stops this one too, but may be forgotten too soon.
 	decision.Aborted, decision.Time = append(decision.Aborted, attempt.Id), max(decision.Time, now, cmd.LockedAt)
-	return &clusterpb.Outcome{}, m.putDecision(batch, state, keys.Decision(attempt.Anchor, attempt.Token), decision)
+	_, err = m.putDecision(batch, state, keys.Decision(attempt.Anchor, attempt.Token), decision)
+	return &clusterpb.Outcome{}, err
 }
 
 // OldDecisions is as many Decisions as one command may forget.
@@ -156,15 +152,12 @@ func FindOldDecisions(store pebble.Reader, span keys.Span, cutoff int64, visit f
 		if size += len(key) + len(value); len(old.Keys) < stepEntries && size < stepBytes {
 			return nil
 		}
-		if !visit(old) {
-			return errStepFull
+		more := visit(old)
+		if old, size = (OldDecisions{}), 0; !more {
+			return records.ErrStop
 		}
-		old, size = OldDecisions{}, 0
 		return nil
 	})
-	if errors.Is(err, errStepFull) {
-		return nil
-	}
 	if err == nil && len(old.Keys) > 0 {
 		visit(old)
 	}

@@ -100,7 +100,7 @@ func (s State) retiredIn(span keys.Span, rules []*clusterpb.RetiredExpiry) (narr
 // by the cutoff. It returns the earliest expiry of the rest. It stops early, with ok false, if propose fails.
 func (s State) FindExpired(store pebble.Reader, span keys.Span, cutoff entity.Ticks, propose func(*clusterpb.Expire) bool) (earliest entity.Ticks, ok bool, err error) {
 	cmd := &clusterpb.Expire{TableId: s.Layout.Id, Cutoff: int64(cutoff)}
-	earliest, size := Never, 0
+	earliest, size, ok := Never, 0, true
 	for _, slot := range keysIn(s.Layout, span) {
 		err := records.Each(store, slot, func(key, value []byte) error {
 			if at := s.expiry(s.row(key, value)); at > cutoff {
@@ -109,16 +109,14 @@ func (s State) FindExpired(store pebble.Reader, span keys.Span, cutoff entity.Ti
 			}
 			cmd.Keys, size = append(cmd.Keys, bytes.Clone(key)), size+len(key)+len(value)
 			if len(cmd.Keys)*(1+len(s.indexes())) >= stepEntries || size >= stepBytes {
-				if !propose(cmd) {
-					return errStepFull
+				if ok = propose(cmd); !ok {
+					return records.ErrStop
 				}
 				cmd.Keys, size = nil, 0
 			}
 			return nil
 		})
-		if errors.Is(err, errStepFull) {
-			return 0, false, nil
-		} else if err != nil {
+		if err != nil || !ok {
 			return 0, false, err
 		}
 	}

@@ -152,8 +152,6 @@ func (s State) unbuilt() State {
 
 type storedRow struct{ key, value []byte }
 
-var errStepFull = errors.New("the step is full")
-
 // readStep returns as many entities as one command may work on, if each has so many entries, and the key of the next, if any.
 func readStep(store pebble.Reader, spans keys.Spans, entriesEach int) (rows []storedRow, next []byte, err error) {
 	size := 0
@@ -161,16 +159,16 @@ func readStep(store pebble.Reader, spans keys.Spans, entriesEach int) (rows []st
 		err := records.Each(store, span, func(key, value []byte) error {
 			if len(rows)*entriesEach >= stepEntries || size >= stepBytes {
 				next = bytes.Clone(key)
-				return errStepFull
+				return records.ErrStop
 			}
 			rows, size = append(rows, storedRow{bytes.Clone(key), bytes.Clone(value)}), size+len(key)+len(value)
 			return nil
 		})
-		if next != nil {
-			break
-		}
 		if err != nil {
 			return nil, nil, err
+		}
+		if next != nil {
+			break
 		}
 	}
 	return rows, next, nil

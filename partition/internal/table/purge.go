@@ -2,7 +2,6 @@ package table
 
 import (
 	"bytes"
-	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -50,14 +49,14 @@ func (m *Machine) purgeIndexes(batch *pebble.Batch, state *clusterpb.RangeState,
 	err := records.Each(batch, all.Intersect(keys.Span{Start: s.PurgeNext, End: all.End}), func(entry, value []byte) error {
 		if read++; read > stepEntries*entriesReadPerCheck || len(suspects) == stepEntries {
 			next = bytes.Clone(entry)
-			return errStepFull
+			return records.ErrStop
 		}
 		if key := table.Key(entryPosition(entry, value)); purging.Contains(key) {
 			suspects = append(suspects, storedRow{bytes.Clone(entry), key})
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errStepFull) {
+	if err != nil {
 		return err
 	}
 	size := 0

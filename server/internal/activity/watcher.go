@@ -49,8 +49,10 @@ type Watcher struct {
 
 	peers map[string]*peer
 	round int
-	// withoutQuorum counts the rounds since every range last had one.
-	withoutQuorum int
+	// withoutQuorum counts the rounds since each range that lacks one last had one.
+	withoutQuorum map[uint64]int
+	// inOutage lasts from a lost quorum until every range has one.
+	inOutage bool
 	// diskStalled counts the rounds since the disk last worked.
 	diskStalled int
 }
@@ -107,15 +109,20 @@ func (w *Watcher) noteStall(sinceLastRound time.Duration, diskStalled bool) {
 func (w *Watcher) begin() {
 	// Nodes that start together must not all ask the same few.
 	w.peers, w.round = make(map[string]*peer), rand.IntN(longestTurn)
-	if w.outageIsOpen() {
-		w.withoutQuorum = missedAfter
+	outage := w.openOutage()
+	w.withoutQuorum, w.inOutage = make(map[uint64]int), outage != nil
+	for _, id := range outage.GetRanges() {
+		w.withoutQuorum[id] = missedAfter
 	}
 }
 
-// outageIsOpen reports whether the last word on the quorum, from any node, is that it was lost.
-func (w *Watcher) outageIsOpen() bool {
+// openOutage returns the last word on the quorum, from any node, if it is that one was lost.
+func (w *Watcher) openOutage() *clusterpb.Event {
 	last := w.Log.Events(1, func(e *clusterpb.Event) bool { return e.Kind == "quorum" })
-	return len(last) > 0 && last[0].Text != quorumIsBack
+	if len(last) == 0 || last[0].Text == quorumIsBack {
+		return nil
+	}
+	return last[0]
 }
 
 // takeTurns returns the nodes to ask in the next round, and those that wait for a later one.
@@ -214,20 +221,27 @@ func (w *Watcher) noteQuorum(answered map[string]bool) {
 	if len(ranges) == 0 {
 		ranges = w.Held()
 	}
+	if len(ranges) == 0 {
+		return
+	}
 	var lost []uint64
+	rounds, hasSpread := make(map[uint64]int), false
 	for _, r := range ranges {
-		if r.LacksMajority(func(node string) bool { return answered[node] }) {
-			lost = append(lost, r.Id)
+		if !r.LacksMajority(func(node string) bool { return answered[node] }) {
+			continue
+		}
+		if rounds[r.Id] = w.withoutQuorum[r.Id] + 1; rounds[r.Id] >= missedAfter {
+			lost, hasSpread = append(lost, r.Id), hasSpread || rounds[r.Id] == missedAfter
 		}
 	}
-	if len(lost) > 0 {
-		if w.withoutQuorum++; w.withoutQuorum == missedAfter {
-			w.Log.witness("quorum", "", "Lost the quorum of "+clusterpb.CountRanges(lost), lost...)
-		}
-	} else if len(ranges) > 0 {
-		if w.withoutQuorum >= missedAfter && w.outageIsOpen() {
+	switch w.withoutQuorum = rounds; {
+	case hasSpread:
+		w.Log.witness("quorum", "", "Lost the quorum of "+clusterpb.CountRanges(lost), lost...)
+		w.inOutage = true
+	case len(rounds) == 0:
+		if w.inOutage && w.openOutage() != nil {
 			w.Log.witness("quorum", "", quorumIsBack)
 		}
-		w.withoutQuorum = 0
+		w.inOutage = false
 	}
 }

@@ -88,6 +88,33 @@ func TestEveryNodeLearnsOfAnOutageThatOneSaw(t *testing.T) {
 	must.Equal(t, story(c["b"].Log), want)
 }
 
+func TestAnOutageThatSpreadsIsAnotherEventButARestartInItIsNot(t *testing.T) {
+	c := startCluster("a", "b", "c", "d")
+	ranges := append(c["a"].Held(), &clusterpb.RangeDescriptor{Id: 2, Members: []*clusterpb.Member{
+		{Node: "a", Voter: true}, {Node: "c", Voter: true}, {Node: "d", Voter: true},
+	}})
+	pass := func() {
+		c["a"].Held = func() []*clusterpb.RangeDescriptor { return ranges }
+		c.pass(missedAfter + 1)
+	}
+	losses := func() []string {
+		return slices.DeleteFunc(story(c["a"].Log), func(line string) bool { return !strings.Contains(line, "quorum") })
+	}
+	delete(c, "b")
+	delete(c, "c")
+	pass()
+	delete(c, "d")
+	pass()
+	want := []string{"Lost the quorum of 1 range", "Lost the quorum of 2 ranges"}
+	must.Equal(t, losses(), want)
+
+	later := logOf("a", stored(c["a"].Log)...)
+	later.correctClock(-2 * sameSighting)
+	c.start(later)
+	pass()
+	must.Equal(t, losses(), want)
+}
+
 func TestOneMissedRoundIsNoEvent(t *testing.T) {
 	c := startCluster("a", "b", "c")
 	all := maps.Clone(c)

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -81,14 +82,13 @@ func (g *Group) memberOn(node string) *clusterpb.Member {
 // changeTimeout is for Raft to take a change, which it won't while another is under way.
 const changeTimeout = time.Second
 
+var errNoMajorityAfter = errors.New("too few of the voters that the change would leave have answered")
+
 // ChangeMembers makes one change to the group's configuration, and returns once it is applied here.
 func (g *Group) ChangeMembers(ctx context.Context, req *clusterpb.ChangeMembersRequest) error {
 	id, address := serverID(req.Member.Replica), raft.ServerAddress(req.Member.Node)
-	// A removal holds at once. If another voter were gone too, the range might then need the one that never returns.
-	if req.IfLost {
-		if err := g.Read(ctx); err != nil {
-			return err
-		}
+	if err := g.checkMajorityAfter(ctx, req); err != nil {
+		return err
 	}
 	var future raft.IndexFuture
 	switch {
@@ -108,6 +108,24 @@ func (g *Group) ChangeMembers(ctx context.Context, req *clusterpb.ChangeMembersR
 	}
 	g.alert()
 	return err
+}
+
+// checkMajorityAfter asks the voters that a change would leave. A change holds as soon as it is in the log,
+// so unless most of them answer, the range might then need one that never returns.
+func (g *Group) checkMajorityAfter(ctx context.Context, req *clusterpb.ChangeMembersRequest) error {
+	if !g.IsLeader() {
+		return ErrNotLeader
+	}
+	voters := slices.DeleteFunc(g.voters(), func(voter *clusterpb.Member) bool { return voter.Replica == req.Member.Replica })
+	if req.Member.Voter && !req.Remove {
+		voters = append(voters, req.Member)
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	if _, confirmed := g.majorityWithin(ctx, g.Term(), voters, 0); !confirmed {
+		return errNoMajorityAfter
+	}
+	return nil
 }
 
 // Announce commits an empty entry. That has the followers apply the earlier ones now, rather than after commitPushDelay.

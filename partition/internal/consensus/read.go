@@ -62,7 +62,8 @@ func (g *Group) confirmReads() error {
 		g.servingTerm.Store(term)
 	}
 	index := g.raft.CommitIndex()
-	if !g.majorityWithin(ctx, term) {
+	var confirmed bool
+	if g.lastWitness, confirmed = g.majorityWithin(ctx, term, g.voters(), g.lastWitness); !confirmed {
 		return ErrNotLeader
 	}
 	// The majority has answered, so if time runs out now, this leader is only behind with applying.
@@ -84,16 +85,15 @@ func (g *Group) AwaitApplied(ctx context.Context, index uint64) error {
 	return err
 }
 
-// majorityWithin reports whether a majority of the voters has seen no term above the given one.
-// It starts with as few as would do, the last to answer first, and asks the rest if one fails or is slow.
-func (g *Group) majorityWithin(ctx context.Context, term uint64) bool {
-	voters := g.voters()
+// majorityWithin reports whether a majority of some voters has seen no term above the given one, and which was the last to say so.
+// It starts with as few as would do, an earlier call's witness first, and asks the rest if one fails or is slow.
+func (g *Group) majorityWithin(ctx context.Context, term uint64, voters []*clusterpb.Member, witness uint64) (uint64, bool) {
 	needed := len(voters)/2 + 1
 	if clusterpb.FindReplica(voters, g.cfg.Self.Replica) != nil && g.Term() <= term {
 		needed--
 	}
 	others := slices.DeleteFunc(voters, func(voter *clusterpb.Member) bool { return voter.Replica == g.cfg.Self.Replica })
-	if i := slices.IndexFunc(others, func(voter *clusterpb.Member) bool { return voter.Replica == g.lastWitness }); i > 0 {
+	if i := slices.IndexFunc(others, func(voter *clusterpb.Member) bool { return voter.Replica == witness }); i > 0 {
 		others[0], others[i] = others[i], others[0]
 	}
 
@@ -116,7 +116,7 @@ func (g *Group) majorityWithin(ctx context.Context, term uint64) bool {
 		select {
 		case voter := <-answers:
 			if answered++; voter != nil {
-				needed, g.lastWitness = needed-1, voter.Replica
+				needed, witness = needed-1, voter.Replica
 			} else {
 				askUpTo(len(others))
 			}
@@ -124,5 +124,5 @@ func (g *Group) majorityWithin(ctx context.Context, term uint64) bool {
 			askUpTo(len(others))
 		}
 	}
-	return needed == 0
+	return witness, needed == 0
 }

@@ -312,6 +312,23 @@ func TestADrainingNodeThatIsDownStaysWhileItsRangeLacksAMajority(t *testing.T) {
 	}
 }
 
+func TestACatalogThatShrinksLosesItsSilentVoterBeforeItsDrainingOne(t *testing.T) {
+	w := newWorld(t, 1, 0)
+	w.join("4", "")
+	w.join("5", "")
+	w.run(5 * time.Minute)
+	draining := proto.CloneOf(w.catalog.Node("5"))
+	draining.Draining, w.down["2"] = true, true
+	w.record(&clusterpb.Record{Kind: &clusterpb.Record_Node{Node: draining}}, false)
+	catalog := w.ranges[0].state.Range
+	if w.run(time.Second); len(catalog.Members) != 4 || w.holds("2") > 0 {
+		t.Errorf("after one step the members are %v", catalog.Members)
+	}
+	if w.run(time.Minute); len(catalog.Members) != 3 || w.holds("5") > 0 {
+		t.Errorf("in the end the members are %v", catalog.Members)
+	}
+}
+
 func TestAnEmptiedNodeIsRefilledWithoutWaiting(t *testing.T) {
 	w := newWorld(t, 1, 5)
 	w.run(time.Minute)

@@ -63,10 +63,12 @@ func (r *round) advanceNonVoter(sh *shard, member *clusterpb.Member) *step {
 
 // removeSurplus removes the voter that the range needs least, provided that a healthy majority is left.
 func (r *round) removeSurplus(sh *shard) *step {
+	// When several are to go, one that is down goes first, so that the range can survive as many failures in between.
+	several := len(sh.Members) > r.wanted(sh)+1
 	rank := func(member *clusterpb.Member) []int {
 		n := r.node(member.Node)
 		return []int{
-			oneIf(n.Dead), oneIf(n.Draining), oneIf(!n.up()), oneIf(n.Id == r.memory[sh.Id].leaving),
+			oneIf(n.Dead), oneIf(several && !n.up()), oneIf(n.Draining), oneIf(!n.up()), oneIf(n.Id == r.memory[sh.Id].leaving),
 			r.zonePeers(sh, n, n), oneIf(n.report.GetDiskLow()),
 		}
 	}

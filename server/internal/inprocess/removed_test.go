@@ -71,3 +71,22 @@ func TestALostVoterIsNotRemovedByALeaderThatHasLostAnother(t *testing.T) {
 	c.restorePower(disks)
 	must.Await(t, "the two that are left serve", func() bool { return c.write(t.Context(), op(entity.InsertOrReplace, "p", "", 2)) == nil })
 }
+
+func TestNoChangeOfVotersMakesARangeNeedANodeThatIsGone(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.leadFromNode1(0)
+	c.leadFromNode1(1)
+	c.awaitWhole()
+	votersAfter := func(change *clusterpb.ChangeMembersRequest) int {
+		_, _ = c.Call(t.Context(), "1", &clusterpb.CallRequest{RangeId: 1, Kind: &clusterpb.CallRequest_ChangeMembers{ChangeMembers: change}})
+		must.Eventually(t, "a write", func() error { return c.write(t.Context(), op(entity.InsertOrReplace, "p", "", 1)) })
+		return c.state(1).Range.CountVoters()
+	}
+	living, gone := c.state(1).Range.MemberOn("2"), c.state(1).Range.MemberOn("3")
+	c.cutPower("3")
+	must.Equal(t, votersAfter(&clusterpb.ChangeMembersRequest{Member: living, Remove: true}), 3)
+	must.Equal(t, votersAfter(&clusterpb.ChangeMembersRequest{Member: gone, Remove: true}), 2)
+	must.Equal(t, votersAfter(&clusterpb.ChangeMembersRequest{Member: living, Remove: true}), 1)
+	must.Equal(t, votersAfter(&clusterpb.ChangeMembersRequest{Member: &clusterpb.Member{Node: "3", Replica: 99, Voter: true}}), 1)
+}

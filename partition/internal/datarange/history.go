@@ -32,7 +32,7 @@ func (r *Range) awaitPast(ctx context.Context, at entity.Ticks, onFollower bool)
 	for r.State().Closed < int64(at) {
 		now, err := r.Now(ctx)
 		reached := now.Earliest
-		if int64(reached) < r.State().Closed {
+		if int64(reached) <= r.State().Closed {
 			// Every wall clock may have been set back. The range has followed the time that the nodes count, and can go on by that.
 			reached = max(reached, r.shared.Clock.Believed())
 		}

@@ -181,6 +181,12 @@ func TestReadersOfChangesMissNothingWhileEveryClockIsSetBack(t *testing.T) {
 		t.Errorf("a write at %v is after the feed's head %v, the journal's %v or its cut %v", after, page.Head, entity.Ticks(journal.Latest), moment)
 	}
 
+	// The leader has now closed the range itself, at a time that its wall clock has yet to reach.
+	for i := range 2 {
+		c.stamp(op(entity.Insert, "p", fmt.Sprint("later", i), 1))
+		must.Equal(t, len(must.Get(c.changes(router.FeedQuery{Start: router.FromTime, Time: began})).Changes), 3+i)
+	}
+
 	// A jump forward must not let a reader take the ranges along.
 	c.setWall("1", 2*day)
 	ahead := entity.TicksOf(time.Now().Add(time.Hour))

@@ -52,7 +52,10 @@ func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, 
 	span := v.Narrow(asked)
 	out := &rangeSender{
 		ctx: ctx, send: send, turn: scanTurn{scanTurns: r.shared.scanTurns}, tables: make(map[uint64]table.State),
-		at: entity.Ticks(cmp.Or(req.Hold.GetAt(), max(closed, v.State().Closed))), chunk: &clusterpb.ReadRangeResponse{Header: &clusterpb.ReadRangeResponse_Header{End: span.End}},
+		chunk: &clusterpb.ReadRangeResponse{Header: &clusterpb.ReadRangeResponse_Header{End: span.End}},
+	}
+	if out.at, out.expired = entity.Ticks(req.Hold.GetAt()), table.State.ExpiredAsOf; out.at == 0 {
+		out.at, out.expired = entity.Ticks(max(closed, v.State().Closed)), table.State.Expired
 	}
 	// As in checkRead, these checks come after the view was taken.
 	for _, layout := range req.Tables {
@@ -114,6 +117,7 @@ type rangeSender struct {
 	tables map[uint64]table.State
 	// at is the time by which entities have expired.
 	at           entity.Ticks
+	expired      func(s table.State, key, value []byte, at entity.Ticks) bool
 	chunk        *clusterpb.ReadRangeResponse
 	size, looked int
 	err          error
@@ -121,7 +125,7 @@ type rangeSender struct {
 
 func (s *rangeSender) add(key, value []byte) bool {
 	tableID := keys.TableID(key)
-	if state, asked := s.tables[tableID]; !asked || state.Expired(key, value, s.at) {
+	if state, asked := s.tables[tableID]; !asked || s.expired(state, key, value, s.at) {
 		return true
 	}
 	if runs := s.chunk.Runs; len(runs) == 0 || runs[len(runs)-1].TableId != tableID {

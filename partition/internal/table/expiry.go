@@ -43,6 +43,17 @@ func (s State) Expired(key, value []byte, now entity.Ticks) bool {
 	return s.Expires() && s.expiry(s.row(key, value)) <= now
 }
 
+// ExpiredAsOf is Expired for the moment of a hold, which no later rule can change.
+func (s State) ExpiredAsOf(key, value []byte, at entity.Ticks) bool {
+	due := s.dueAt(key, value)
+	return due != 0 && due <= keys.ExpiryAt(at)
+}
+
+// HasSpentRule reports whether a retired rule had ended by a sweep's cutoff.
+func (s State) HasSpentRule(cutoff entity.Ticks) bool {
+	return slices.ContainsFunc(s.GetRetired(), func(retired *clusterpb.RetiredExpiry) bool { return entity.Ticks(retired.Until) <= cutoff })
+}
+
 func (m *Machine) noteExpiry(tableID uint64, at entity.Ticks) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -64,11 +75,16 @@ func (m *Machine) TakeSoonest(tableID uint64) entity.Ticks {
 
 // retire keeps a rule that is being replaced, for the entities that it has expired. Otherwise those that are
 // not yet swept would come back.
-func (s State) retire(old *clusterpb.Expiry, state *clusterpb.RangeState, now int64) {
+func (s State) retire(before State, state *clusterpb.RangeState, now int64) {
+	old := before.GetSettings().GetExpiry()
 	if primarys := s.Settings.Retired; primarys != nil {
 		s.Retired = s.retiredIn(keys.SpanOf(state.Range.Span), primarys.Rules)
 	} else if old != nil && !proto.Equal(old, s.Settings.Expiry) {
 		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: now, WrittenBy: max(state.Clock, aheadOf(state, s.Layout.Id))})
+	}
+	if pastIsRead := len(state.Holds) > 0 || before.KeepsHistory() && s.KeepsHistory(); pastIsRead && old == nil && s.Settings.Expiry != nil {
+		// This expires nothing. It marks the time before which the new rule can't have either.
+		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: new(clusterpb.Expiry), Until: now})
 	}
 }
 
@@ -153,7 +169,8 @@ func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *
 			return err
 		}
 	}
-	if len(cmd.Spent) == 0 || s.TableState == nil {
+	// A backup judges the images of swept entities by the rules of its moment.
+	if len(cmd.Spent) == 0 || s.TableState == nil || len(state.Holds) > 0 {
 		return nil
 	}
 	s = s.clone()

@@ -70,8 +70,8 @@ func (m *Machine) putVersion(batch *pebble.Batch, state *clusterpb.RangeState, s
 }
 
 // configureHistory follows a change of settings, which s already has.
-func (m *Machine) configureHistory(batch *pebble.Batch, state *clusterpb.RangeState, old, s State, now int64) error {
-	switch rule := s.Settings.Expiry; {
+func (m *Machine) configureHistory(batch *pebble.Batch, state *clusterpb.RangeState, old, s State) error {
+	switch {
 	case !old.KeepsHistory() && !s.KeepsHistory():
 		return nil
 	case !s.KeepsHistory():
@@ -81,11 +81,8 @@ func (m *Machine) configureHistory(batch *pebble.Batch, state *clusterpb.RangeSt
 		s.HistoryFrom = s.Settings.BeginsAt
 	case !old.KeepsHistory():
 		s.HistoryFrom = state.Clock
-	case proto.Equal(old.Settings.Expiry, rule):
+	case proto.Equal(old.Settings.Expiry, s.Settings.Expiry):
 		return nil
-	case old.Settings.Expiry == nil:
-		// This expires nothing. It marks the time before which the new rule can't have either.
-		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: new(clusterpb.Expiry), Until: now})
 	}
 	return m.restartTimeline(batch, s)
 }

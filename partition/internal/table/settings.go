@@ -80,7 +80,7 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 	if state.Clock = max(state.Clock, state.Closed, s.Settings.BeginsAt); s.Settings.MinEpoch > old.GetSettings().GetMinEpoch() {
 		s.FencedAt = state.Clock
 	}
-	s.retire(old.GetSettings().GetExpiry(), state, now)
+	s.retire(old, state, now)
 	for _, index := range old.GetSettings().GetIndexes() {
 		if s.indexByID(index.Id) == nil {
 			s.Builds = slices.DeleteFunc(s.Builds, func(build *clusterpb.IndexBuild) bool { return build.Index == index.Id })
@@ -94,7 +94,7 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 			s.Builds = append(s.Builds, &clusterpb.IndexBuild{Index: index.Id})
 		}
 	}
-	err := errors.Join(m.configureHistory(batch, state, old, s, now), m.save(batch, s))
+	err := errors.Join(m.configureHistory(batch, state, old, s), m.save(batch, s))
 	// A small table's timeline and index are then ready at once.
 	if s.isBuilding(timeline) {
 		err = errors.Join(err, m.stepTimeline(batch, state, s))

@@ -70,7 +70,8 @@ func sweepTable(r *datarange.Range, s table.State, cutoff entity.Ticks) entity.T
 		return r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_Expire{Expire: expire}})
 	})
 	r.Store.Must(err)
-	if wait.Pause(r.Ctx, sweepingRest*time.Since(started)); !finished {
+	// A hold keeps the rules that this sweep would have ended.
+	if wait.Pause(r.Ctx, sweepingRest*time.Since(started)); !finished || r.Tables.State(s.Layout.Id).HasSpentRule(cutoff) {
 		return 0
 	}
 	return due

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/server"
@@ -43,32 +44,56 @@ func TestABodyThatIsHeldBackDoesNotOutlastItsKey(t *testing.T) {
 	must.Equal(t, strings.Count(strings.Join(s.trail(), "\n"), "authenticate AuthenticationFailed *2"), 1)
 }
 
+func TestABodyThatIsHeldBackDoesNotOutlastAnExpiry(t *testing.T) {
+	s := startSecured(t, server.Config{})
+	s.grpc(credential{key: keyNamed("1")}, "CreateTable", `{"table":"Target"}`)
+	end := time.Now().Add(3 * time.Second).Truncate(time.Second)
+	sas := must.Get(auth.SASRequest{Table: "Target", Permissions: "a", Expiry: end}.Sign(account, keyNamed("1")))
+	wasAsked, body := false, `{"PartitionKey":"p","RowKey":"r"}`
+	outlast := hook(func() {
+		wasAsked = true
+		must.Await(t, "the SAS has expired", func() bool { return time.Now().After(end) })
+	})
+	address := "https://" + s.at.Address(0) + "/shop/Target?" + sas.Encode()
+	req := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, address, io.MultiReader(outlast, strings.NewReader(body))))
+	req.Header, req.ContentLength = http.Header{"Content-Type": {"application/json"}, "Expect": {"100-continue"}}, int64(len(body))
+	must.Contain(t, s.do(req), "403 AuthenticationFailed")
+	must.Equal(t, wasAsked, true)
+}
+
 func TestALongPollGetsNoChangeThatWasMadeAfterItsKeysEnd(t *testing.T) {
 	s := startSecured(t, server.Config{})
 	own := credential{key: keyNamed("1")}
 	s.change(namedKey("rest", reader), false)
 	s.change(namedKey("grpc", reader), false)
+	s.change(namedKey("console", reader), false)
 	s.grpc(own, "CreateTable", `{"table":"Target"}`)
 	s.grpc(own, "SetHistory", `{"table":"Target","length":"3600s"}`)
 	var page struct{ Cursor string }
 	must.OK(t, json.Unmarshal([]byte(s.grpc(own, "ReadChanges", `{"table":"Target","start":"START_NOW"}`)), &page))
 
 	var polls sync.WaitGroup
-	var overREST, overGRPC string
+	var overREST, overGRPC, inConsole string
+	session, _ := s.signIn(credential{key: keyNamed("console")})
+	polls.Go(func() {
+		inConsole = s.send(http.MethodPost, s.api("accounts/shop/changes"), session, `{"table":"Target","cursor":"`+page.Cursor+`"}`)
+	})
 	polls.Go(func() {
 		overREST = s.rest(credential{key: keyNamed("rest")}, "GET", "Target/$changes?wait=20&cursor="+page.Cursor, "")
 	})
 	polls.Go(func() {
 		overGRPC = s.grpc(credential{key: keyNamed("grpc")}, "ReadChanges", `{"table":"Target","wait":"20s","cursor":"`+page.Cursor+`"}`)
 	})
-	must.Await(t, "both polls", func() bool {
+	must.Await(t, "the polls", func() bool {
 		uses := must.Get(s.admin.ListPrincipals(t.Context(), &clusterpb.ListPrincipalsRequest{Account: account})).Uses
 		return uses.Last("rest") != 0 && uses.Last("grpc") != 0
 	})
 	s.change(namedKey("rest", 0), true)
 	s.change(namedKey("grpc", 0), true)
+	s.change(namedKey("console", 0), true)
 	s.grpc(own, "Write", `{"table":"Target","operations":[{"kind":"KIND_INSERT",ENTITY}]}`)
 	polls.Wait()
 	must.Contain(t, overREST, "403 AuthenticationFailed")
 	must.Equal(t, overGRPC, "AuthenticationFailed")
+	must.Contain(t, inConsole, "AuthenticationFailed")
 }

@@ -233,7 +233,6 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		}(time.Now())
 		ctx, cancel := context.WithTimeout(x.Context(), router.MaxTimeout)
 		defer cancel()
-		revision := c.Router.Catalog().Revision()
 		if err := c.identify(r); err != nil {
 			return nil, err
 		}
@@ -249,16 +248,24 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		if err := x.decode(&args, size); err != nil {
 			return nil, err
 		}
-		// A client can hold its body back, and must not outlast a revocation that way.
-		if c.Router.Catalog().Revision() != revision {
-			if err := c.identify(r); err != nil {
-				return nil, err
-			}
-		}
+		// A client can hold its body back, and must not outlast its credential that way.
 		r.seen.Table = args.tableName()
-		if err := r.seen.Grant.Allow(action, auth.Table(args.tableName())); err != nil {
+		if err := c.authorize(r, action); err != nil {
 			return nil, err
 		}
-		return serve(r.seen.Context(x.room.Context(ctx)), r, args)
+		answer, err := serve(r.seen.Context(x.room.Context(ctx)), r, args)
+		// Nor may a reader that has waited get changes that were made after its credential's end.
+		if err == nil && r.seen.Waited > 0 {
+			err = c.authorize(r, action)
+		}
+		return answer, err
 	})
+}
+
+// authorize checks that the viewer may now do something to the request's table.
+func (c *console) authorize(r *request, action auth.Action) error {
+	if err := c.identify(r); err != nil {
+		return err
+	}
+	return r.seen.Grant.Allow(action, auth.Table(r.seen.Table))
 }

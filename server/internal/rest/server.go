@@ -203,8 +203,8 @@ func (c *call) serve() (_ response, err error) {
 	if err := checkMD5(req.header, req.body); err != nil {
 		return response{}, err
 	}
-	// A client can hold its body back for minutes, and must not outlast a revocation that way.
-	if c.router.Catalog().Revision() != revision {
+	// A client can hold its body back for minutes, and must not outlast a revocation or an expiry that way.
+	if c.router.Catalog().Revision() != revision || c.clientWait > 0 {
 		if err := c.identify(path, query); err != nil {
 			return response{}, err
 		}

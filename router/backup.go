@@ -44,7 +44,7 @@ func (r *Router) SyncTruncations(ctx context.Context) error {
 	for _, table := range r.catalog.AllTables() {
 		if table.Handover.GetSuccessorId() != 0 {
 			finishing.Go(func() error {
-				if err := r.awaitHandover(ctx, table); err != nil {
+				if err := r.awaitFinish(ctx, table); err != nil {
 					return err
 				}
 				return r.Sync(ctx)

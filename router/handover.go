@@ -93,10 +93,10 @@ func (r *Router) finishHandover(ctx context.Context, table *clusterpb.Table) err
 	return err
 }
 
-// awaitHandover is for a request that a fence has refused. It can't count on the router that began the handover,
+// awaitFinish is for a request that meets a handover or a deletion. It can't count on the router that began that,
 // so this one finishes it too, once for all of its requests.
-func (r *Router) awaitHandover(ctx context.Context, table *clusterpb.Table) error {
-	finished := r.handovers.DoChan(fmt.Sprint(table.Layout.Id, table.Layout.Epoch), func() (any, error) { return nil, r.FinishChange(r.ctx, table) })
+func (r *Router) awaitFinish(ctx context.Context, table *clusterpb.Table) error {
+	finished := r.changes.DoChan(fmt.Sprint(table.Layout.Id, table.Layout.Epoch), func() (any, error) { return nil, r.FinishChange(r.ctx, table) })
 	select {
 	case result := <-finished:
 		if result.Err == nil {
@@ -104,5 +104,5 @@ func (r *Router) awaitHandover(ctx context.Context, table *clusterpb.Table) erro
 		}
 	case <-ctx.Done():
 	}
-	return errcode.New(errcode.ServerBusy, "The table %q is being renamed or truncated, and the request was not carried out. Try again later.", table.Name)
+	return errcode.New(errcode.ServerBusy, "The table %q is being deleted, renamed or truncated, and the request was not carried out. Try again later.", table.Name)
 }

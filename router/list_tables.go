@@ -64,7 +64,7 @@ func (r *Router) ListTables(ctx context.Context, account string, q TableQuery) (
 			return page, nil
 		}
 		for _, table := range tables {
-			if table.Deleting || table.Restoring != nil || !match.Match(tableRow(table.Name)) || q.Visible != nil && !q.Visible(table.Name) {
+			if table.Restoring != nil || !match.Match(tableRow(table.Name)) || q.Visible != nil && !q.Visible(table.Name) {
 				continue
 			}
 			if len(page.Names) == size {

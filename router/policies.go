@@ -13,10 +13,9 @@ func (r *Router) SetAccessPolicies(ctx context.Context, account, table string, p
 	if err := entity.CheckTableName(table); err != nil {
 		return err
 	}
-	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
+	return r.changeAccess(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
 		SetAccessPolicies: &clusterpb.SetAccessPolicies{Table: &clusterpb.TableName{Account: account, Name: table}, Policies: policies},
 	}})
-	return err
 }
 
 // SetAccessPolicy adds one, or replaces the one with its id.
@@ -35,6 +34,14 @@ func (r *Router) changeAccessPolicy(ctx context.Context, change *clusterpb.Chang
 	if err := cmp.Or(entity.CheckTableName(change.Table.Name), entity.CheckPolicy(change.Policy)); err != nil {
 		return err
 	}
-	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_ChangeAccessPolicy{ChangeAccessPolicy: change}})
+	return r.changeAccess(ctx, &clusterpb.Command{Kind: &clusterpb.Command_ChangeAccessPolicy{ChangeAccessPolicy: change}})
+}
+
+// changeAccess waits for the other routers, since each checks a SAS against its own copy of the catalog.
+func (r *Router) changeAccess(ctx context.Context, cmd *clusterpb.Command) error {
+	_, err := r.changeTables(ctx, cmd)
+	if err == nil && r.awaitOthers != nil {
+		r.awaitOthers(ctx)
+	}
 	return err
 }

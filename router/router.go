@@ -42,6 +42,8 @@ type Config struct {
 	KeepDeleted time.Duration
 	// Now bounds the time. With nil, the wall clock is believed.
 	Now func(context.Context) (earliest, latest entity.Ticks, err error)
+	// AwaitOthers, if set, waits until the other routers have heard as much of the catalog as this one.
+	AwaitOthers func(context.Context)
 	// Metrics, if set, is given the router's metrics.
 	Metrics prometheus.Registerer
 	// Logger, if set, is given a line for each audit record.
@@ -60,8 +62,9 @@ type Router struct {
 	changesRead prometheus.Counter
 	keepDeleted time.Duration
 	now         func(context.Context) (earliest, latest entity.Ticks, err error)
-	// handovers has those that refused requests are finishing.
-	handovers singleflight.Group
+	awaitOthers func(context.Context)
+	// changes has the handovers and deletions that requests are finishing.
+	changes singleflight.Group
 	// attempts has the ids of those that may hold locks.
 	attempts     sync.Map
 	attemptsMade *prometheus.CounterVec
@@ -81,7 +84,7 @@ type Router struct {
 
 // New returns a router, which watches the catalog until it is closed.
 func New(cfg Config) *Router {
-	r := &Router{cluster: cfg.Cluster, pools: newPools(cfg.Budget, cfg.Metrics), pageLimits: pageLimitsFor(cfg.Budget.Requests().Capacity)}
+	r := &Router{cluster: cfg.Cluster, awaitOthers: cfg.AwaitOthers, pools: newPools(cfg.Budget, cfg.Metrics), pageLimits: pageLimitsFor(cfg.Budget.Requests().Capacity)}
 	if r.keepDeleted, r.now = cfg.KeepDeleted, cfg.Now; r.now == nil {
 		r.now = wallClock
 	}

@@ -42,14 +42,20 @@ func (r *Router) Table(ctx context.Context, account, name string) (*clusterpb.Ta
 	if err := r.Sync(ctx); err != nil {
 		return nil, err
 	}
-	table := r.catalog.Table(account, name)
-	if table == nil || table.Deleting {
+	switch table := r.catalog.Table(account, name); {
+	case table == nil:
 		return nil, errcode.NoTable(name)
-	}
-	if table.Restoring != nil {
+	case table.Deleting:
+		// Some of its ranges may still serve it, so it is not yet true that there is no such table.
+		if err := r.awaitFinish(ctx, table); err != nil {
+			return nil, err
+		}
+		return r.Table(ctx, account, name)
+	case table.Restoring != nil:
 		return nil, errcode.BeingRestored(table.Name)
+	default:
+		return table, nil
 	}
-	return table, nil
 }
 
 // CachedTable returns a table as it was a moment ago, and perhaps one that is being deleted.
@@ -98,10 +104,10 @@ func (r *Router) tableAfter(ctx context.Context, account, name string, refused *
 		switch {
 		case err != nil || !table.Layout.Is(refused):
 			return table, err
-		case table.Handover == nil:
+		case table.Handover == nil && !table.Deleting:
 			return nil, errcode.NoTable(name)
 		}
-		if err := r.awaitHandover(ctx, table); err != nil {
+		if err := r.awaitFinish(ctx, table); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -23,7 +24,10 @@ import (
 
 func (n *Node) serveCluster() (err error) {
 	n.serveCall = n.withAttempts(router.WithRateExchange(n.dir.Node(), n.replicas.Call))
-	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics, Logger: n.cfg.Logger})
+	n.router = router.New(router.Config{
+		Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics, Logger: n.cfg.Logger,
+		AwaitOthers: func(ctx context.Context) { n.adminService().AwaitRouters(ctx) },
+	})
 	n.auth = auth.New(n.router)
 	n.recorder.AuditTo(n.router)
 	n.workload = monitor.NewWorkload(n.router.Catalog())

@@ -79,7 +79,7 @@ func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccoun
 	err := s.sync(ctx)
 	if err == nil && !req.Resume {
 		if err = peers.Status(s.Router.StartAccountDeletion(ctx, req.Name, req.Purge)); err == nil {
-			s.awaitRouters(ctx)
+			s.AwaitRouters(ctx)
 		}
 	}
 	if err != nil {
@@ -114,12 +114,12 @@ func (s *Service) changeAccount(ctx context.Context, name string, cmd *clusterpb
 	} else if err != nil {
 		return peers.Status(err)
 	}
-	s.awaitRouters(ctx)
+	s.AwaitRouters(ctx)
 	return nil
 }
 
-// awaitRouters waits until the nodes that answer have heard as much of the catalog as this one.
-func (s *Service) awaitRouters(ctx context.Context) {
+// AwaitRouters waits until the nodes that answer have heard as much of the catalog as this one.
+func (s *Service) AwaitRouters(ctx context.Context) {
 	revision := s.Router.Catalog().Revision()
 	ctx, cancel := context.WithTimeout(ctx, propagationTimeout)
 	defer cancel()

@@ -59,7 +59,7 @@ func (s *Service) Promote(ctx context.Context, req *clusterpb.PromoteRequest) (*
 // announce waits for the other routers to hear of a change that has succeeded.
 func (s *Service) announce(ctx context.Context, err error) error {
 	if err == nil {
-		s.awaitRouters(ctx)
+		s.AwaitRouters(ctx)
 	}
 	return repeatable(err)
 }

@@ -168,12 +168,10 @@ func TestWithoutAQuorumAWriteIsEitherRefusedOrInDoubt(t *testing.T) {
 	}
 }
 
-func TestADeletionThatLosesItsCallerIsFinishedByTheNext(t *testing.T) {
-	t.Parallel()
+// newHalfDeletedCluster has a table that range 3 has yet to drop.
+func newHalfDeletedCluster(t *testing.T) *cluster {
 	c := newCluster(t, 1, 4, partition.Config{})
-	for i := range 50 {
-		must.OK(t, c.write(t.Context(), op(entity.Insert, fmt.Sprint(i), "", 0)))
-	}
+	c.fill(50)
 	ctx, cancel := context.WithCancel(t.Context())
 	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
 		if req.GetCommand().GetDropTable() != nil && req.RangeId == 3 {
@@ -186,12 +184,38 @@ func TestADeletionThatLosesItsCallerIsFinishedByTheNext(t *testing.T) {
 		t.Fatalf("the interrupted deletion: %v", err)
 	}
 	c.setIntercept(nil)
-	if _, err := c.router.Query(t.Context(), account, tableName, router.Query{}); !errcode.Is(err, errcode.TableNotFound) {
-		t.Errorf("a scan of the half-deleted table: %v", err)
-	}
+	return c
+}
+
+func TestADeletionThatLosesItsCallerIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
+	c := newHalfDeletedCluster(t)
 	must.OK(t, c.router.CreateTable(t.Context(), account, tableName))
 	if got := c.all(router.Query{}); len(got) > 0 {
 		t.Errorf("the new table has %d rows", len(got))
+	}
+}
+
+func TestAHalfDeletedTableTakesNoWriteOnceItHasBeenFoundMissing(t *testing.T) {
+	t.Parallel()
+	for name, look := range map[string]func(*cluster) error{
+		"a scan": func(c *cluster) error {
+			return must.ErrorOf(c.router.Query(c.t.Context(), account, tableName, router.Query{}))
+		},
+		"a description": func(c *cluster) error { return must.ErrorOf(c.router.Table(c.t.Context(), account, tableName)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newHalfDeletedCluster(t)
+			must.Equal(t, must.Get(c.router.ListTables(t.Context(), account, router.TableQuery{})).Names, []string{tableName})
+			must.Equal(t, errcode.From(look(c)).Code, errcode.TableNotFound)
+			must.Equal(t, len(must.Get(c.router.ListTables(t.Context(), account, router.TableQuery{})).Names), 0)
+			for i := range 50 {
+				if err := c.write(t.Context(), op(entity.Insert, fmt.Sprint(i), "", 0)); !errcode.Is(err, errcode.TableNotFound) {
+					t.Fatalf("write %d: %v", i, err)
+				}
+			}
+		})
 	}
 }
 

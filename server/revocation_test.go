@@ -47,18 +47,21 @@ func TestABodyThatIsHeldBackDoesNotOutlastItsKey(t *testing.T) {
 func TestABodyThatIsHeldBackDoesNotOutlastAnExpiry(t *testing.T) {
 	s := startSecured(t, server.Config{})
 	s.grpc(credential{key: keyNamed("1")}, "CreateTable", `{"table":"Target"}`)
-	end := time.Now().Add(3 * time.Second).Truncate(time.Second)
-	sas := must.Get(auth.SASRequest{Table: "Target", Permissions: "a", Expiry: end}.Sign(account, keyNamed("1")))
-	wasAsked, body := false, `{"PartitionKey":"p","RowKey":"r"}`
-	outlast := hook(func() {
-		wasAsked = true
-		must.Await(t, "the SAS has expired", func() bool { return time.Now().After(end) })
-	})
-	address := "https://" + s.at.Address(0) + "/shop/Target?" + sas.Encode()
-	req := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, address, io.MultiReader(outlast, strings.NewReader(body))))
-	req.Header, req.ContentLength = http.Header{"Content-Type": {"application/json"}, "Expect": {"100-continue"}}, int64(len(body))
-	must.Contain(t, s.do(req), "403 AuthenticationFailed")
-	must.Equal(t, wasAsked, true)
+	// Any request is checked again if the catalog has changed, as it does just after a start. The second has no such help.
+	for range 2 {
+		end := time.Now().Add(3 * time.Second).Truncate(time.Second)
+		sas := must.Get(auth.SASRequest{Table: "Target", Permissions: "a", Expiry: end}.Sign(account, keyNamed("1")))
+		wasAsked, body := false, `{"PartitionKey":"p","RowKey":"r"}`
+		outlast := hook(func() {
+			wasAsked = true
+			must.Await(t, "the SAS has expired", func() bool { return time.Now().After(end) })
+		})
+		address := "https://" + s.at.Address(0) + "/shop/Target?" + sas.Encode()
+		req := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, address, io.MultiReader(outlast, strings.NewReader(body))))
+		req.Header, req.ContentLength = http.Header{"Content-Type": {"application/json"}, "Expect": {"100-continue"}}, int64(len(body))
+		must.Contain(t, s.do(req), "403 AuthenticationFailed")
+		must.Equal(t, wasAsked, true)
+	}
 }
 
 func TestALongPollGetsNoChangeThatWasMadeAfterItsKeysEnd(t *testing.T) {

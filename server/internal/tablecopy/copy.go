@@ -56,8 +56,13 @@ func (j *Job) prepare(ctx context.Context, p plan) error {
 	err := j.target.setPolicies(ctx, p.table.target, p.policies)
 	if errors.Is(err, errNoPolicies) {
 		return nil
+	} else if err != nil {
+		return err
 	}
-	return err
+	for _, id := range p.revoked {
+		j.notify("%s: removed the access policy %q, which the source no longer has.", p.table, id)
+	}
+	return nil
 }
 
 func (j *Job) copyTable(ctx context.Context, p plan) (err error) {

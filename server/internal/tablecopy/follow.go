@@ -97,7 +97,7 @@ func (j *Job) pass(ctx, writing context.Context, tables []table) ([]*mirror, err
 	err = eachTable(ctx, tables, func(ctx context.Context, i int) error {
 		p := plans[i]
 		mirrors[i] = &mirror{
-			survey: survey{job: j, table: p.table, ledger: j.ledger.of(p.table), renew: p.settings.hasTimeToLive},
+			survey: survey{job: j, table: p.table, ledger: j.ledger.of(p.table), renew: p.settings.expiry.TimeToLive > 0},
 			plan:   p, writing: writing, distinct: p.create,
 		}
 		return mirrors[i].compare(ctx)
@@ -110,7 +110,7 @@ func (j *Job) pass(ctx, writing context.Context, tables []table) ([]*mirror, err
 		for _, t := range tables {
 			j.mirrored[t] = true
 		}
-		err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return j.prepare(ctx, plans[i]) })
+		err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return mirrors[i].prepare(ctx) })
 	}
 	if err == nil {
 		err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return mirrors[i].apply(ctx) })

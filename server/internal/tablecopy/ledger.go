@@ -40,7 +40,7 @@ func decodeMatch(data []byte) match {
 
 // The ledger keeps each entity's match on disk, so that listings of keys and ETags show which entities are equal.
 //
-// A match is about two versions, so it stays true whatever happens later to either table. That is why the ledger needs no sync,
+// A match is about two versions, so it stays true whatever happens later to either table. That is why it needs no sync,
 // and no order with the target's writes: a match that is lost or out of date only has its entity copied again.
 type ledger struct {
 	dir  string
@@ -115,9 +115,10 @@ type tableLedger struct {
 }
 
 const (
-	cutsSection    = 'c' // One key, for the cuts. It is there once the table has been read whole.
-	matchSection   = 'm' // By id, each entity's match.
-	pendingSection = 'p' // By key, the differences that the last survey found.
+	cutsSection      = 'c' // One key, for the cuts. It is there once the table has been read whole.
+	inheritedSection = 'i' // One key, for the inherited settings.
+	matchSection     = 'm' // By id, each entity's match.
+	pendingSection   = 'p' // By key, the differences that the last survey found.
 )
 
 func (l *ledger) of(t table) tableLedger {

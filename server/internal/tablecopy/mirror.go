@@ -74,6 +74,25 @@ func (m *mirror) compare(ctx context.Context) (err error) {
 	return m.ledger.setCuts(m.cuts)
 }
 
+// prepare gives the target its table and settings. The ledger lists a setting from before the target can have it until after it is gone.
+func (m *mirror) prepare(ctx context.Context) error {
+	p := m.plan
+	either := p.inherited.with(p.inherits)
+	if err := m.ledger.replaceInherited(p.inherited, either); err != nil {
+		return err
+	}
+	if err := m.job.prepare(ctx, p); err != nil {
+		return err
+	}
+	if err := m.ledger.replaceInherited(either, p.inherits); err != nil || !p.settings.endsExpiry() {
+		return err
+	}
+	// The old rule may have expired entities since they were listed.
+	m.job.listed.Add(-m.inSource)
+	m.survey = survey{job: m.job, table: m.table, ledger: m.ledger, renew: m.renew}
+	return m.compare(ctx)
+}
+
 // apply makes the changes that compare found.
 func (m *mirror) apply(ctx context.Context) error {
 	if m.plan.empty {

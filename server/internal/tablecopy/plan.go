@@ -17,8 +17,12 @@ type plan struct {
 	// empty says that the target has no entities.
 	empty    bool
 	settings settings
-	// policies is nil if the target's are to stay as they are.
+	// policies is nil if the target's are to stay as they are. revoked names those of the target that it leaves out.
 	policies []policy
+	revoked  []string
+	// inherited is what the ledger has, and inherits what it is to have once the target has its settings.
+	// They are the same for a kind of setting that this run can't read.
+	inherited, inherits inherited
 	// resumed is nil for a copy from the start.
 	resumed *checkpoint
 }
@@ -74,10 +78,16 @@ func (j *Job) plan(ctx context.Context, t table) (p plan, err error) {
 		}
 	}
 	p.empty, p.occupied = len(inTarget) == 0, len(inTarget) > 0 && p.resumed == nil
-	if p.settings, err = j.planSettings(ctx, p); err != nil {
+	if j.options.Mirror {
+		if p.inherited, err = j.ledger.of(t).inherited(); err != nil {
+			return p, err
+		}
+		p.inherits = p.inherited
+	}
+	if p.settings, err = j.planSettings(ctx, &p); err != nil {
 		return p, err
 	}
-	p.policies, err = j.planPolicies(ctx, p)
+	p.policies, err = j.planPolicies(ctx, &p)
 	return p, err
 }
 
@@ -126,7 +136,7 @@ func (j *Job) resumable(ctx context.Context, t table, inTarget []entity) (*check
 	return nil, nil
 }
 
-func (j *Job) planPolicies(ctx context.Context, p plan) ([]policy, error) {
+func (j *Job) planPolicies(ctx context.Context, p *plan) ([]policy, error) {
 	if !j.reachesPolicies() {
 		return nil, nil
 	}
@@ -134,8 +144,12 @@ func (j *Job) planPolicies(ctx context.Context, p plan) ([]policy, error) {
 	if errors.Is(err, errNoPolicies) {
 		return nil, nil
 	}
-	if err != nil || len(source) == 0 {
+	if err != nil || len(source)+len(p.inherited.PolicyIDs) == 0 {
 		return nil, err
+	}
+	p.inherits.PolicyIDs = nil
+	for _, policy := range source {
+		p.inherits.PolicyIDs = append(p.inherits.PolicyIDs, policy.ID)
 	}
 	if p.create {
 		return source, nil
@@ -147,7 +161,15 @@ func (j *Job) planPolicies(ctx context.Context, p plan) ([]policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, err := mergePolicies(source, target, j.options.Overwrite)
+	kept := []policy{} // Not nil, which would leave the target its last policy.
+	for _, policy := range target {
+		if slices.Contains(p.inherited.PolicyIDs, policy.ID) && indexOfPolicy(source, policy.ID) < 0 {
+			p.revoked = append(p.revoked, policy.ID)
+		} else {
+			kept = append(kept, policy)
+		}
+	}
+	merged, err := mergePolicies(source, kept, j.options.Overwrite)
 	if slices.Equal(merged, target) {
 		return nil, err
 	}

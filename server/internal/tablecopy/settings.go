@@ -15,14 +15,15 @@ type settings struct {
 	// options are for a table that is to be made.
 	options client.TableOptions
 	indexes []string
-	// expiry is zero if the target's rule is to stay.
-	expiry client.Expiry
-	// hasTimeToLive is about the rule that the target will then have.
-	hasTimeToLive bool
+	// oldExpiry is the rule that the target has, and expiry the one that it is to have.
+	oldExpiry, expiry client.Expiry
 }
 
-// planSettings adds to what the target has. It drops no index or rule, and sets no rule that would delete anything now.
-func (j *Job) planSettings(ctx context.Context, p plan) (s settings, err error) {
+// endsExpiry reports whether the target is to lose a rule.
+func (s settings) endsExpiry() bool { return s.oldExpiry != client.Expiry{} && s.oldExpiry != s.expiry }
+
+// planSettings adds to what the target has. It drops only an inherited rule, and sets no rule that would delete anything now.
+func (j *Job) planSettings(ctx context.Context, p *plan) (s settings, err error) {
 	if err := j.connect(ctx, p.table); err != nil || j.trestles.clients[sourceSide] == nil {
 		return s, err
 	}
@@ -47,20 +48,27 @@ func (j *Job) planSettings(ctx context.Context, p plan) (s settings, err error) 
 	if s.expiry, err = j.planExpiry(ctx, p, source.Expiry, target.Expiry); err != nil {
 		return s, err
 	}
-	s.hasTimeToLive = cmp.Or(s.expiry, target.Expiry).TimeToLive > 0
-	if s.expiry.TimeToLive > 0 {
+	s.oldExpiry, p.inherits.Expiries = target.Expiry, nil
+	if source.Expiry != (client.Expiry{}) {
+		p.inherits.Expiries = []client.Expiry{source.Expiry}
+	}
+	if s.expiry != s.oldExpiry && s.expiry.TimeToLive > 0 {
 		j.notifyOnce("%s: each entity's time to live starts again when it is copied.", p.table)
 	}
 	return s, nil
 }
 
-func (j *Job) planExpiry(ctx context.Context, p plan, source, target client.Expiry) (none client.Expiry, err error) {
+// planExpiry returns the rule that the target is to have.
+func (j *Job) planExpiry(ctx context.Context, p *plan, source, target client.Expiry) (none client.Expiry, err error) {
+	if target != source && slices.Contains(p.inherited.Expiries, target) {
+		target = none
+	}
 	switch {
 	case source == target:
-		return none, nil
+		return target, nil
 	case source == none, target != none && !j.options.Overwrite:
 		j.notifyOnce("%s: the target's table keeps its own expiry, which is not the source's.", p.table)
-		return none, nil
+		return target, nil
 	case p.empty:
 		return source, nil
 	}
@@ -70,7 +78,7 @@ func (j *Job) planExpiry(ctx context.Context, p plan, source, target client.Expi
 	}
 	if count > 0 {
 		j.notifyOnce(`%s: the source's expiry is left out, as it would delete some of the target's entities at once. "trestle table set" sets it.`, p.table)
-		return none, nil
+		return target, nil
 	}
 	return source, nil
 }
@@ -109,10 +117,15 @@ func (j *Job) makeTable(ctx context.Context, p plan) error {
 		}
 		j.notify("%s: created the index on %s.", p.table, index)
 	}
-	if s.expiry != (client.Expiry{}) {
-		if err := table.SetExpiry(ctx, s.expiry); err != nil {
-			return fmt.Errorf("set its expiry, which --no-settings avoids: %w", err)
-		}
+	if s.expiry == s.oldExpiry {
+		return nil
+	}
+	if err := table.SetExpiry(ctx, s.expiry); err != nil {
+		return fmt.Errorf("set its expiry, which --no-settings avoids: %w", err)
+	}
+	if s.expiry == (client.Expiry{}) {
+		j.notify("%s: removed its expiry, which the source no longer has.", p.table)
+	} else {
 		j.notify("%s: set the source's expiry.", p.table)
 	}
 	return nil

@@ -27,8 +27,8 @@ type Consumer struct {
 }
 
 // Consume calls handle with one page of changes after another, and keeps its place in the cluster under a name.
-// It begins where that consumer left off, or else as q says. It returns when handle or the feed fails, or
-// the feed ends. A page counts as done once handle has returned nil for it.
+// It begins where that consumer left off, or else as q says, and saves q.Start before it calls handle. It returns when
+// handle or the feed fails, or the feed ends. A page counts as done once handle has returned nil for it.
 //
 // The cursor is saved at most once a second, and on return. So after a crash some changes come again, and handle must
 // be safe to repeat. Nothing keeps two programs from using one name: both would get every change.

@@ -123,7 +123,8 @@ func (t *Table) Changes(ctx context.Context, q FeedQuery) iter.Seq2[Change, erro
 }
 
 // ChangePages is [Table.Changes] a page at a time. The first comes at once, and a quiet table gives a follower
-// an empty one every 5 seconds.
+// an empty one every 5 seconds. Without q.Cursor the first is empty, so that a reader can store its start before
+// it acts on any change: one that began again later would miss the deletes in between.
 func (t *Table) ChangePages(ctx context.Context, q FeedQuery) iter.Seq2[ChangePage, error] {
 	return func(yield func(ChangePage, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -176,7 +177,7 @@ func (t *Table) readChanges(ctx context.Context, q FeedQuery, cursor string, wai
 		return changeReply{}, err
 	}
 	request := &tablepb.ReadChangesRequest{
-		Table: t.name, Cursor: cursor, Start: q.Start.kind, StartTime: q.Start.time, Filter: q.Filter,
+		Table: t.name, Cursor: cursor, Start: q.Start.kind, StartTime: q.Start.time, EmptyFirstPage: true, Filter: q.Filter,
 		Worker: int32(q.Worker), Workers: int32(q.Workers), PageSize: int32(q.PageSize), Wait: durationpb.New(waits),
 	}
 	var reply changeReply

@@ -155,6 +155,38 @@ func TestAConsumerGoesOnFromTheLastPageThatItHandled(t *testing.T) {
 	expectFailure(t, table.Consume(ctx, "a b", client.FeedQuery{Start: client.FromNow()}, nil), client.ErrInvalid, "name")
 }
 
+func TestAConsumersStartIsSavedBeforeItHandlesAnything(t *testing.T) {
+	for name, start := range map[string]func(time.Time) client.Start{
+		"snapshot": func(time.Time) client.Start { return client.FromSnapshot() },
+		"earliest": func(time.Time) client.Start { return client.FromEarliest() },
+		"time":     client.FromTime,
+	} {
+		t.Run(name, func(t *testing.T) {
+			table, ctx, broken := emptyTable(t), t.Context(), errors.New("broken")
+			put(t, table, "p", "old", 0)
+			must.OK(t, table.SetHistory(ctx, time.Hour))
+			q := client.FeedQuery{Start: start(put(t, table, "p", "other", 0)), Filter: "RowKey ne 'other'"}
+			put(t, table, "p", "new", 1)
+			var first, again []string
+			expectFailure(t, table.Consume(ctx, "cache", q, func(changes []client.Change) error {
+				must.Equal(t, len(must.Get(table.Consumers(ctx))), 1)
+				first = append(first, story(changes[0]))
+				return broken
+			}), broken, "")
+
+			must.OK(t, table.Delete(ctx, "p", "new", client.AnyETag))
+			q.Start = client.FromSnapshot()
+			must.OK(t, table.Consume(ctx, "cache", q, func(changes []client.Change) error {
+				for _, c := range changes {
+					again = append(again, story(c))
+				}
+				return nil
+			}))
+			must.Equal(t, []string{again[0], again[len(again)-1]}, append(first, "delete p/new 1><nil>"))
+		})
+	}
+}
+
 func TestWorkersShareThePartitionsAndKeepTheirOwnCursors(t *testing.T) {
 	table, ctx := tableWithHistory(t), t.Context()
 	var want, got, names []string

@@ -44,6 +44,8 @@ type FeedQuery struct {
 	Cursor string
 	Start  Start
 	Time   entity.Ticks
+	// EmptyFirstPage gives a reader without a cursor only the cursor of its start.
+	EmptyFirstPage bool
 	// Filter may name only PartitionKey and RowKey.
 	Filter   string
 	Within   *keys.Span

@@ -52,6 +52,9 @@ func (f *feedReader) read(ctx context.Context, q FeedQuery) (FeedPage, error) {
 	var next cursor
 	var err error
 	switch {
+	// A page from now is empty anyway, and reading it closes the ranges, so that no later write comes before its cursor.
+	case q.EmptyFirstPage && q.Cursor == "" && q.Start != FromNow:
+		next = f.from
 	case f.from.Snapshot:
 		next, err = f.readEntities(ctx, f.from.through(), entity.Inserted, nil)
 	case earlier == nil:

@@ -4014,9 +4014,12 @@ type ReadChangesRequest struct {
 	PageSize int32 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// How long to wait if there is no change to read, up to 20 seconds. A request without a cursor is answered at once.
 	// In a stream it is the time between a quiet table's empty pages: at least a second, and 10 seconds if absent.
-	Wait          *durationpb.Duration `protobuf:"bytes,9,opt,name=wait,proto3" json:"wait,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Wait *durationpb.Duration `protobuf:"bytes,9,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Answer a request without a cursor with no changes, so that the reader can store its start before it acts on any.
+	// A reader that began again at a later start would miss the deletes of entities that it had been given.
+	EmptyFirstPage bool `protobuf:"varint,10,opt,name=empty_first_page,json=emptyFirstPage,proto3" json:"empty_first_page,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ReadChangesRequest) Reset() {
@@ -4110,6 +4113,13 @@ func (x *ReadChangesRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *ReadChangesRequest) GetEmptyFirstPage() bool {
+	if x != nil {
+		return x.EmptyFirstPage
+	}
+	return false
 }
 
 type ReadChangesResponse struct {
@@ -5078,7 +5088,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\"Z\n" +
 	"\x14RestoreTableResponse\x12\x1a\n" +
 	"\brestored\x18\x01 \x01(\x03R\brestored\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa8\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd2\x03\n" +
 	"\x12ReadChangesRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12@\n" +
@@ -5089,7 +5099,9 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x06worker\x18\x06 \x01(\x05R\x06worker\x12\x18\n" +
 	"\aworkers\x18\a \x01(\x05R\aworkers\x12\x1b\n" +
 	"\tpage_size\x18\b \x01(\x05R\bpageSize\x12-\n" +
-	"\x04wait\x18\t \x01(\v2\x19.google.protobuf.DurationR\x04wait\"Q\n" +
+	"\x04wait\x18\t \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12(\n" +
+	"\x10empty_first_page\x18\n" +
+	" \x01(\bR\x0eemptyFirstPage\"Q\n" +
 	"\x05Start\x12\x15\n" +
 	"\x11START_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSTART_SNAPSHOT\x10\x01\x12\r\n" +

@@ -27,7 +27,7 @@ func (s *service) ReadChanges(ctx context.Context, request *tablepb.ReadChangesR
 		return nil, err
 	}
 	q := router.FeedQuery{
-		Cursor: request.Cursor, Filter: request.Filter, Within: within, PageSize: int(request.PageSize),
+		Cursor: request.Cursor, Filter: request.Filter, Within: within, PageSize: int(request.PageSize), EmptyFirstPage: request.EmptyFirstPage,
 		Segment: router.Segment{Index: int(request.Worker), Count: int(request.Workers)},
 		Wait:    request.Wait.AsDuration(), Stopping: s.stopping, Credentials: caller.May(auth.SeeCredentials, auth.Table(request.Table)),
 	}

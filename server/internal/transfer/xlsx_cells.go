@@ -37,14 +37,22 @@ type cellConverter struct {
 	book    *excelize.File
 	schema  *schema
 	formats map[int]numberFormat
+	// codes has the workbook's own formats, by their numbers.
+	codes map[int]string
 	// from1904 is the date system, and stale says that the workbook asks to be computed again when it is opened.
 	from1904, stale bool
 }
 
 func newCellConverter(book *excelize.File, s *schema) *cellConverter {
 	properties, computing := book.WorkBook.WorkbookPr, book.WorkBook.CalcPr
+	codes := map[int]string{}
+	if book.Styles != nil && book.Styles.NumFmts != nil {
+		for _, format := range book.Styles.NumFmts.NumFmt {
+			codes[format.NumFmtID] = format.FormatCode
+		}
+	}
 	return &cellConverter{
-		book: book, schema: s, formats: map[int]numberFormat{},
+		book: book, schema: s, formats: map[int]numberFormat{}, codes: codes,
 		from1904: properties != nil && properties.Date1904, stale: computing != nil && computing.FullCalcOnLoad,
 	}
 }
@@ -88,6 +96,10 @@ const exactDigitsBelow = 1e15
 
 func (c *cellConverter) convertNumber(number float64, stored string, format numberFormat) (cellKind, string) {
 	integer, err := strconv.ParseInt(stored, 10, 64)
+	// Some programs store a whole number as 501.0 or 1.2345678E7.
+	if err != nil && number == math.Trunc(number) && math.Abs(number) < exactDigitsBelow {
+		integer, err = int64(number), nil
+	}
 	switch size := math.Abs(number); {
 	case format.date || format.clock:
 		return c.convertSerial(number, format)
@@ -150,15 +162,22 @@ func (c *cellConverter) formatOf(style int) numberFormat {
 	if known {
 		return format
 	}
-	switch described, err := c.book.GetStyle(style); {
-	case err != nil: // A workbook need have no styles.
-	case described.CustomNumFmt != nil:
-		format = customFormat(*described.CustomNumFmt)
-	default:
-		format = builtInFormat(described.NumFmt)
-	}
+	format = c.readFormat(style)
 	c.formats[style] = format
 	return format
+}
+
+// readFormat puts a workbook's own formats first. The library's GetStyle ignores those that have a built-in one's number, as SheetJS's do.
+func (c *cellConverter) readFormat(style int) numberFormat {
+	styles := c.book.Styles
+	if styles == nil || styles.CellXfs == nil || style < 0 || style >= len(styles.CellXfs.Xf) || styles.CellXfs.Xf[style].NumFmtID == nil {
+		return numberFormat{}
+	}
+	id := *styles.CellXfs.Xf[style].NumFmtID
+	if code, isOwn := c.codes[id]; isOwn {
+		return customFormat(code)
+	}
+	return builtInFormat(id)
 }
 
 // builtInFormat follows ECMA-376, 18.8.30. The numbers from 27 are the East Asian formats, and those from 71 the Thai.

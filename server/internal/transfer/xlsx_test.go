@@ -20,7 +20,7 @@ type workbook struct {
 	merged []string
 }
 
-// testFormats are those of the styles from 1.
+// testFormats are those of the styles from 1. Their numbers begin at 60, as some programs' do, and so overlap the built-in ones.
 var testFormats = []string{"14", "21", "4", `yyyy\-mm\-dd\ hh:mm`, "[h]:mm", "00000", `[Red]0.0\ &quot;days&quot;`, "mmm", "mm:ss", "#,##0.00 EUR", `000\-00\-0000`, "hh:mm:ss.000", "USD 0"}
 
 func (w workbook) file() string {
@@ -31,7 +31,7 @@ func (w workbook) file() string {
 	for i, code := range testFormats {
 		id := code
 		if len(code) > 2 {
-			id = fmt.Sprint(164 + i)
+			id = fmt.Sprint(60 + 2*i)
 			custom += fmt.Sprintf(`<numFmt numFmtId="%s" formatCode="%s"/>`, id, code)
 		}
 		styles += fmt.Sprintf(`<xf numFmtId="%s"/>`, id)
@@ -121,6 +121,8 @@ func TestACellKeepsItsType(t *testing.T) {
 		styled(9, "0.001"):                         "String=00:01:26.4",
 		styled(3, "1500"):                          "Int32=1500",
 		styled(6, "501"):                           "String=00501",
+		styled(6, "501.0"):                         "String=00501",
+		styled(11, "1.2345678E7"):                  "String=012-34-5678",
 		styled(6, "90210"):                         "String=90210",
 		styled(7, "2.5"):                           "Double=2.5",
 		styled(10, "4609"):                         "Int32=4609",

@@ -290,6 +290,18 @@ func TestWhatATxReadsAndRefuses(t *testing.T) {
 	expectFailure(t, err, client.ErrInvalid, "100 entities in all")
 }
 
+func TestAQueuedEntityIsWrittenAsItWasThen(t *testing.T) {
+	b := newBank(t)
+	must.Get(b.RunTransaction(t.Context(), func(tx *client.Tx) error {
+		e, err := tx.Get(b.here.Name(), "a", "")
+		tx.Queue(client.InsertOrReplace(e).In(b.there.Name()))
+		e.Set("N", 0)
+		tx.Queue(client.InsertOrReplace(e).In(b.here.Name()))
+		return err
+	}))
+	must.Equal(t, describe(must.Get(b.ReadTransaction(t.Context(), account(b.there, "a"), account(b.here, "a")))), "a/ N=10, a/ N=0")
+}
+
 func TestRunTransactionGivesUpOnAnEntityThatKeepsChanging(t *testing.T) {
 	b, usual := newBank(t), *client.ConflictBackoff
 	defer func() { *client.ConflictBackoff = usual }()

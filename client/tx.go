@@ -117,7 +117,13 @@ func (tx *Tx) fetch(keys []TableKey) ([]*Entity, error) {
 
 // Queue adds operations to the transaction, each with [Operation.In], and at most one for an entity.
 // They need no ETags: one on an entity that was read is held to the version that was read.
-func (tx *Tx) Queue(operations ...Operation) { tx.operations = append(tx.operations, operations...) }
+// It copies their entities, so the caller may go on changing those.
+func (tx *Tx) Queue(operations ...Operation) {
+	for _, o := range operations {
+		o.entity = o.entity.clone()
+		tx.operations = append(tx.operations, o)
+	}
+}
 
 func tooManyEntities() *Error {
 	return invalid("InvalidInput", "A transaction may read and write at most %d entities in all.", MaxTransactionOperations)

@@ -55,6 +55,9 @@ type Bolt interface {
 // OpenBolt opens a log for writing, and makes it if need be. If it may be damaged, ReadBolt must have checked it.
 // disk only supplies the keys, and is nil without encryption.
 func OpenBolt(path string, seal integrity.Digest, disk *encryption.FS, written func()) (Bolt, error) {
+	if err := ensureBolt(path); err != nil {
+		return nil, err
+	}
 	log, err := openBolt(path, seal, disk, &bbolt.Options{})
 	if err != nil {
 		return nil, err
@@ -70,6 +73,18 @@ func OpenBolt(path string, seal integrity.Digest, disk *encryption.FS, written f
 		return nil, errors.Join(err, log.Close())
 	}
 	return log, nil
+}
+
+// ensureBolt makes a missing or empty file under another name first. Bolt refuses for good one whose first write was
+// torn, and that can't be told from a damaged one that held a vote.
+func ensureBolt(path string) error {
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := new(boltLog).copyTo(path+copySuffix, encryption.Records{}); err != nil {
+		return err
+	}
+	return adoptCopy(path)
 }
 
 // ReadBolt opens and checks the file of an OpenBolt that is not in use, and never changes it.

@@ -55,12 +55,11 @@ func (l *boltLog) Rewrite() (done bool, err error) {
 	if done = records.KeyID() == l.records.KeyID(); done || l.closed {
 		return done, nil
 	}
-	copyPath := l.path + copySuffix
-	if err := errors.Join(os.RemoveAll(copyPath), l.copyTo(copyPath, records)); err != nil {
+	if err := l.copyTo(l.path+copySuffix, records); err != nil {
 		return false, err
 	}
 	// Windows renames no file that is open.
-	if err := errors.Join(l.store.Close(), os.Rename(copyPath, l.path), integrity.SyncFolder(vfs.Default, filepath.Dir(l.path))); err != nil {
+	if err := errors.Join(l.store.Close(), adoptCopy(l.path)); err != nil {
 		return false, err
 	}
 	store, err := raftboltdb.NewBoltStore(l.path)
@@ -71,7 +70,14 @@ func (l *boltLog) Rewrite() (done bool, err error) {
 	return true, nil
 }
 
+func adoptCopy(path string) error {
+	return errors.Join(os.Rename(path+copySuffix, path), integrity.SyncFolder(vfs.Default, filepath.Dir(path)))
+}
+
 func (l *boltLog) copyTo(path string, records encryption.Records) (err error) {
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
 	to, err := raftboltdb.New(raftboltdb.Options{Path: path, NoSync: true})
 	if err != nil {
 		return err

@@ -37,6 +37,7 @@ func (n *Node) absorb(left *replica.Replica, batch *pebble.Batch, state *cluster
 	if n.must(right.stop()); right.record.GetRemoved() || !n.storedState(right.rangeID).IsAt(clusterpb.Merge_STEP_FREEZE, commit) {
 		return nil, integrity.Damaged("range %d has lost range %d, which it is to absorb", left.RangeID, right.rangeID)
 	}
+	left.InheritDispute(n.storedDispute(right.rangeID))
 	tombstone := right.tombstone(true)
 	done, err := data.Absorb(batch, state, commit.Right.Range)
 	return func() {

@@ -7,8 +7,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/integrity"
+	"trestle/partition/internal/records"
 	"trestle/partition/internal/replica"
 	"trestle/partition/internal/store"
+	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 )
 
@@ -22,28 +24,60 @@ const copyMemory = 64 << 20
 // retireState comes between a replica's stop and the end of its state. If it fails, the state must stay.
 func (n *Node) retireState(ctx context.Context, r *replica.Replica) error {
 	if r.Disputed() {
-		if n.store.Low() {
-			return store.ErrDiskLow
-		}
-		path, err := n.cfg.SetAside(r.RangeID, func(path string) error { return n.copyReplica(ctx, r, path) })
-		if err != nil {
+		if err := n.setAsideIfRoom(ctx, r.RangeID); err != nil {
 			return err
 		}
-		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", r.RangeID, "set_aside", path)
 	}
 	n.must(n.store.State.Delete(keys.Scrubs(r.RangeID), pebble.NoSync))
 	return nil
 }
 
+// storedDispute returns how a range's replicas are known to differ, whether or not this node's is running.
+func (n *Node) storedDispute(rangeID uint64) []*clusterpb.Copy {
+	scrubs := new(clusterpb.Scrubs)
+	_, err := records.Get(n.store.State, keys.Scrubs(rangeID), scrubs)
+	n.must(err)
+	return scrubs.Disputed
+}
+
+// passOnDispute comes before a split's commit. A child that this node keeps inherits the dispute. The keys of any other
+// are about to be deleted, and a split can't wait for room, so their copy may use the disk's reserve.
+func (n *Node) passOnDispute(batch *pebble.Batch, parentID, childID uint64, kept bool) error {
+	switch copies := n.storedDispute(parentID); {
+	case len(copies) == 0:
+		return nil
+	case kept:
+		return records.Put(batch, keys.Scrubs(childID), &clusterpb.Scrubs{Disputed: copies})
+	default:
+		return n.setAside(context.WithoutCancel(n.ctx), parentID)
+	}
+}
+
+func (n *Node) setAsideIfRoom(ctx context.Context, rangeID uint64) error {
+	if n.store.Low() {
+		return store.ErrDiskLow
+	}
+	return n.setAside(ctx, rangeID)
+}
+
+func (n *Node) setAside(ctx context.Context, rangeID uint64) error {
+	path, err := n.cfg.SetAside(rangeID, func(path string) error { return n.copyReplica(ctx, rangeID, path) })
+	if err == nil {
+		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", rangeID, "set_aside", path)
+	}
+	return err
+}
+
 // copyReplica makes a store that a recovery can read, with the replica and whatever the node has of the catalog.
-func (n *Node) copyReplica(ctx context.Context, r *replica.Replica, path string) error {
+func (n *Node) copyReplica(ctx context.Context, rangeID uint64, path string) error {
 	to, err := store.Open(store.Config{FS: n.cfg.FS, Path: path, Logger: n.cfg.Logger, Memory: copyMemory})
 	if err != nil {
 		return err
 	}
-	for _, span := range append(store.SpansOf(r.RangeID, r.Span()), keys.RangeRecords(keys.CatalogID)) {
+	held := keys.SpanOf(n.storedState(rangeID).GetRange().GetSpan())
+	for _, span := range append(store.SpansOf(rangeID, held), keys.RangeRecords(keys.CatalogID)) {
 		err = errors.Join(err, to.CopyFrom(ctx, n.store.State, span))
 	}
-	mark := integrity.Damaged("this is only a copy of range %d, whose replicas differed", r.RangeID)
+	mark := integrity.Damaged("this is only a copy of range %d, whose replicas differed", rangeID)
 	return errors.Join(err, to.Close(), integrity.Mark(n.cfg.FS, path, mark))
 }

@@ -90,6 +90,12 @@ func (n *Node) replaceState(ctx context.Context, s *replicaSlot, old *replica.Re
 	if err := n.claim(s, replaced); err != nil {
 		return err
 	}
+	// A frozen replica's entities don't change, so it can be copied while it runs.
+	if absorbed != nil && len(n.storedDispute(absorbed.rangeID)) > 0 {
+		if err := n.setAsideIfRoom(ctx, absorbed.rangeID); err != nil {
+			return err
+		}
+	}
 	if err := n.retireState(ctx, old); err != nil {
 		return err
 	}

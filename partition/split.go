@@ -78,12 +78,14 @@ func (n *Node) applySplit(r *replica.Replica, batch *pebble.Batch, parent *clust
 		}
 	}
 	if !kept {
-		return afterwards, errors.Join(records.Clear(batch, keys.WithEntities(span)...), data.Tables.AfterSplit(batch, parent.Range, child.Range, false))
+		return afterwards, errors.Join(
+			n.passOnDispute(batch, r.RangeID, s.rangeID, false),
+			records.Clear(batch, keys.WithEntities(span)...), data.Tables.AfterSplit(batch, parent.Range, child.Range, false))
 	}
 	if s.record = (&clusterpb.ReplicaRecord{Replica: r.Self.Replica}); batch.Empty() {
 		s.inheritance = data.Tables.Bequeath(n.store.State)
 	}
 	return afterwards, errors.Join(
 		s.stop(), table.SeedChild(batch, r.RangeID, child), data.Tables.AfterSplit(batch, parent.Range, child.Range, true),
-		records.Put(batch, keys.Replica(s.rangeID), s.record))
+		n.passOnDispute(batch, r.RangeID, s.rangeID, true), records.Put(batch, keys.Replica(s.rangeID), s.record))
 }

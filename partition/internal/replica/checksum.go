@@ -114,6 +114,11 @@ func (r *Replica) changeScrubs(change func(*clusterpb.Scrubs)) {
 	}
 	scrubs := proto.CloneOf(r.checksums.scrubs.Load())
 	change(scrubs)
+	r.storeScrubs(scrubs)
+}
+
+// storeScrubs needs r.checksums.storing.
+func (r *Replica) storeScrubs(scrubs *clusterpb.Scrubs) {
 	r.Store.Must(r.Store.Write(pebble.Sync, func(batch *pebble.Batch) error { return records.Put(batch, keys.Scrubs(r.RangeID), scrubs) }))
 	r.checksums.scrubs.Store(scrubs)
 }
@@ -158,6 +163,17 @@ func (r *Replica) Scrubs() (latest *clusterpb.Scrubs, running bool) {
 // dispute stores what the balancer has found. With no copies, the replicas agree again.
 func (r *Replica) dispute(copies []*clusterpb.Copy) {
 	r.changeScrubs(func(scrubs *clusterpb.Scrubs) { scrubs.Disputed = copies })
+}
+
+// InheritDispute takes over that of a range that is being absorbed, if it has one. The results so far go:
+// they say nothing of its keys, and their agreement would end the dispute.
+func (r *Replica) InheritDispute(copies []*clusterpb.Copy) {
+	if len(copies) > 0 {
+		// Unlike changeScrubs, this holds for a replica that is stopping, since that still commits the merge.
+		r.checksums.storing.Lock()
+		defer r.checksums.storing.Unlock()
+		r.storeScrubs(&clusterpb.Scrubs{Disputed: copies})
+	}
 }
 
 // Disputed reports whether a stopped replica is known to differ from the others. The answer is final.

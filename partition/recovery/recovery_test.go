@@ -174,6 +174,24 @@ func TestRecoveryAppliesATailAsItsRangeWould(t *testing.T) {
 	}
 }
 
+// lockOn prepares a transaction that is never decided.
+func lockOn(partitionKey string, time int64) *clusterpb.Command {
+	attempt := &clusterpb.Attempt{Id: uint64(time), Anchor: fixture.Key(fixture.Notes, "anchor"), Token: []byte(partitionKey)}
+	part := &clusterpb.Transact{Attempt: attempt, Prepare: true, Writes: fixture.Put(partitionKey, 0).Writes(), Places: []uint32{0}}
+	return &clusterpb.Command{Time: time, Closes: true, Kind: &clusterpb.Command_Transact{Transact: part}}
+}
+
+func TestRecoveryKeepsOnlyTheParentsLocksAfterASplit(t *testing.T) {
+	closing := &clusterpb.Command{Time: 500, Closes: true, Kind: &clusterpb.Command_Close{Close: &clusterpb.Close{At: 500}}}
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", "")).logs(1, 1,
+		lockOn("x", 100), splitAt("n", 41), closing, fixture.Put("a", 200))
+	recoverFrom(t, "1 through 200, 41 through 0", "a@501", a)
+
+	a = newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", "")).logs(1, 1,
+		lockOn("b", 100), splitAt("n", 41), fixture.Put("b", 200))
+	recoverFrom(t, "1 through 200, 41 through 0", "", a)
+}
+
 func TestRecoveryFinishesAStagedWrite(t *testing.T) {
 	heavy := func(time int64, prefix string) *clusterpb.Command {
 		cmd := &clusterpb.Command{Time: time, Kind: &clusterpb.Command_Write{Write: &clusterpb.Write{TableId: fixture.Notes, MayStage: true}}}
@@ -328,6 +346,15 @@ func TestRecoveryFollowsAMergeInALog(t *testing.T) {
 	b.beginsMerge()
 	b.logs(2, 1, fixture.Put("refused", 130))
 	recoverFrom(t, "1 whole", "a@100 y@120 z@210", a, b)
+}
+
+func TestRecoveryTakesOverTheLocksOfAnAbsorbedRange(t *testing.T) {
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", "m"), merging.At(clusterpb.Merge_STEP_BEGIN).Command())
+	a.holds(rangeOf(2, "m", ""), lockOn("x", 100), merging.At(clusterpb.Merge_STEP_FREEZE).Command())
+	commit := merging.At(clusterpb.Merge_STEP_COMMIT)
+	commit.Right = new(clusterpb.RangeState)
+	must.Get(records.Get(a.State, keys.State(2), commit.Right))
+	recoverFrom(t, "1 through 210", "y@210", a.logs(1, 1, commit.Command(), fixture.Put("x", 200), fixture.Put("y", 210)))
 }
 
 func TestRecoveryLaysAMergedRangeOverAReplicaThatMissedTheMerge(t *testing.T) {

@@ -53,7 +53,10 @@ func (r *remains) restore(ctx context.Context, db *store.Store, spans []keys.Spa
 		case cmd.GetSweep() != nil:
 			return &clusterpb.Outcome{}, outcomes.Sweep(batch, state)
 		case cmd.GetSplit() != nil:
-			table.Split(state, cmd.GetSplit())
+			// The child's locks would refuse a later close. Its tables' settings stay, for keepSettings.
+			if table.Split(state, cmd.GetSplit()) != nil {
+				tables.NarrowLocks(keys.SpanOf(state.Range.Span))
+			}
 		case cmd.GetChecksum() == nil:
 			return machine.Apply(batch, state, cmd)
 		}

@@ -265,6 +265,12 @@ func (m *Machine) isLockedOut(cmd *clusterpb.Command) bool {
 	return claim != nil && m.locks.blocker(claim) != nil
 }
 
+// NarrowLocks forgets at once the locks outside a span. It is for a replay of a split, which has no readers to wait for the commit.
+func (m *Machine) NarrowLocks(span keys.Span) {
+	m.locks.kept = &span
+	m.locks.committed()
+}
+
 // HasLocks reports whether the range has any.
 func (m *Machine) HasLocks() bool { return m.locks.any.Load() }
 

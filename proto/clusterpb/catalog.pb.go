@@ -73,7 +73,7 @@ func (x Deletion_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Deletion_Cause.Descriptor instead.
 func (Deletion_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Site_Mode int32
@@ -130,7 +130,7 @@ func (x Site_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Site_Mode.Descriptor instead.
 func (Site_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25, 0}
 }
 
 // Record is one item of the catalog.
@@ -803,8 +803,10 @@ type Table struct {
 	SourceId uint64 `protobuf:"varint,17,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`
 	// The last version of the settings that has replaced a rule of expiry.
 	RetiringVersion uint64 `protobuf:"varint,20,opt,name=retiring_version,json=retiringVersion,proto3" json:"retiring_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The latest truncations, oldest first, with or without history. They tell a restore which id the table had at a time.
+	Truncations   []*Truncation `protobuf:"bytes,21,rep,name=truncations,proto3" json:"truncations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
@@ -963,6 +965,76 @@ func (x *Table) GetRetiringVersion() uint64 {
 	return 0
 }
 
+func (x *Table) GetTruncations() []*Truncation {
+	if x != nil {
+		return x.Truncations
+	}
+	return nil
+}
+
+// Truncation is the end of one of a table's ids.
+type Truncation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These two are as the table had them until then.
+	Layout *TableLayout `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	Origin *Origin      `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	// 0 if a recovery finished it.
+	Cut           int64 `protobuf:"varint,3,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Truncation) Reset() {
+	*x = Truncation{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Truncation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Truncation) ProtoMessage() {}
+
+func (x *Truncation) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Truncation.ProtoReflect.Descriptor instead.
+func (*Truncation) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Truncation) GetLayout() *TableLayout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+func (x *Truncation) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Truncation) GetCut() int64 {
+	if x != nil {
+		return x.Cut
+	}
+	return 0
+}
+
 // Deletion says why a table lost its name, and how long it is kept.
 type Deletion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -979,7 +1051,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1063,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1076,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Deletion) GetCause() Deletion_Cause {
@@ -1050,7 +1122,7 @@ type Handover struct {
 
 func (x *Handover) Reset() {
 	*x = Handover{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1134,7 @@ func (x *Handover) String() string {
 func (*Handover) ProtoMessage() {}
 
 func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1147,7 @@ func (x *Handover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover.ProtoReflect.Descriptor instead.
 func (*Handover) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Handover) GetNewName() string {
@@ -1121,7 +1193,7 @@ type Predecessor struct {
 
 func (x *Predecessor) Reset() {
 	*x = Predecessor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1205,7 @@ func (x *Predecessor) String() string {
 func (*Predecessor) ProtoMessage() {}
 
 func (x *Predecessor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1218,7 @@ func (x *Predecessor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Predecessor.ProtoReflect.Descriptor instead.
 func (*Predecessor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Predecessor) GetLayout() *TableLayout {
@@ -1183,7 +1255,7 @@ type Consumer struct {
 
 func (x *Consumer) Reset() {
 	*x = Consumer{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1267,7 @@ func (x *Consumer) String() string {
 func (*Consumer) ProtoMessage() {}
 
 func (x *Consumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1280,7 @@ func (x *Consumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
 func (*Consumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Consumer) GetName() string {
@@ -1243,7 +1315,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1327,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1340,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Origin) GetBackup() string {
@@ -1297,7 +1369,7 @@ type Restoring struct {
 
 func (x *Restoring) Reset() {
 	*x = Restoring{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1381,7 @@ func (x *Restoring) String() string {
 func (*Restoring) ProtoMessage() {}
 
 func (x *Restoring) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1394,7 @@ func (x *Restoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoring.ProtoReflect.Descriptor instead.
 func (*Restoring) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Restoring) GetFence() uint64 {
@@ -1356,7 +1428,7 @@ type TableLayout struct {
 
 func (x *TableLayout) Reset() {
 	*x = TableLayout{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1440,7 @@ func (x *TableLayout) String() string {
 func (*TableLayout) ProtoMessage() {}
 
 func (x *TableLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1453,7 @@ func (x *TableLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableLayout.ProtoReflect.Descriptor instead.
 func (*TableLayout) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TableLayout) GetId() uint64 {
@@ -1447,7 +1519,7 @@ type TableSettings struct {
 
 func (x *TableSettings) Reset() {
 	*x = TableSettings{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1531,7 @@ func (x *TableSettings) String() string {
 func (*TableSettings) ProtoMessage() {}
 
 func (x *TableSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1544,7 @@ func (x *TableSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
 func (*TableSettings) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TableSettings) GetVersion() uint64 {
@@ -1536,7 +1608,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1620,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1633,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Index) GetId() uint64 {
@@ -1590,7 +1662,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1602,7 +1674,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1615,7 +1687,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Expiry) GetLifetime() int64 {
@@ -1647,7 +1719,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +1731,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +1744,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -1712,7 +1784,7 @@ type RetiredExpiries struct {
 
 func (x *RetiredExpiries) Reset() {
 	*x = RetiredExpiries{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1796,7 @@ func (x *RetiredExpiries) String() string {
 func (*RetiredExpiries) ProtoMessage() {}
 
 func (x *RetiredExpiries) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1809,7 @@ func (x *RetiredExpiries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiries.ProtoReflect.Descriptor instead.
 func (*RetiredExpiries) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RetiredExpiries) GetRules() []*RetiredExpiry {
@@ -1759,7 +1831,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1843,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1856,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -1828,7 +1900,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +1912,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +1925,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -1899,7 +1971,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[21]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1911,7 +1983,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[21]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1924,7 +1996,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -1966,7 +2038,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2050,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2063,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Span) GetStart() []byte {
@@ -2020,7 +2092,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2104,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2117,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Member) GetNode() string {
@@ -2107,7 +2179,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2119,7 +2191,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2132,7 +2204,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Site) GetMode() Site_Mode {
@@ -2272,7 +2344,7 @@ type LinkCredential struct {
 
 func (x *LinkCredential) Reset() {
 	*x = LinkCredential{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[25]
+	mi := &file_clusterpb_catalog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2356,7 @@ func (x *LinkCredential) String() string {
 func (*LinkCredential) ProtoMessage() {}
 
 func (x *LinkCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[25]
+	mi := &file_clusterpb_catalog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2369,7 @@ func (x *LinkCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkCredential.ProtoReflect.Descriptor instead.
 func (*LinkCredential) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *LinkCredential) GetPrimary() string {
@@ -2368,7 +2440,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[26]
+	mi := &file_clusterpb_catalog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +2452,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[26]
+	mi := &file_clusterpb_catalog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +2465,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Link) GetId() string {
@@ -2494,7 +2566,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[27]
+	mi := &file_clusterpb_catalog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2578,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[27]
+	mi := &file_clusterpb_catalog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2591,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -2570,7 +2642,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[28]
+	mi := &file_clusterpb_catalog_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2582,7 +2654,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[28]
+	mi := &file_clusterpb_catalog_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2595,7 +2667,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -2639,7 +2711,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[29]
+	mi := &file_clusterpb_catalog_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2651,7 +2723,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[29]
+	mi := &file_clusterpb_catalog_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2664,7 +2736,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -2711,7 +2783,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[30]
+	mi := &file_clusterpb_catalog_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2723,7 +2795,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[30]
+	mi := &file_clusterpb_catalog_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2736,7 +2808,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -2758,7 +2830,7 @@ type Site_Copy struct {
 
 func (x *Site_Copy) Reset() {
 	*x = Site_Copy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[31]
+	mi := &file_clusterpb_catalog_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2770,7 +2842,7 @@ func (x *Site_Copy) String() string {
 func (*Site_Copy) ProtoMessage() {}
 
 func (x *Site_Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[31]
+	mi := &file_clusterpb_catalog_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2783,7 +2855,7 @@ func (x *Site_Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Copy.ProtoReflect.Descriptor instead.
 func (*Site_Copy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25, 0}
 }
 
 func (x *Site_Copy) GetNext() []byte {
@@ -2812,7 +2884,7 @@ type Site_Run struct {
 
 func (x *Site_Run) Reset() {
 	*x = Site_Run{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[32]
+	mi := &file_clusterpb_catalog_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +2896,7 @@ func (x *Site_Run) String() string {
 func (*Site_Run) ProtoMessage() {}
 
 func (x *Site_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[32]
+	mi := &file_clusterpb_catalog_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +2909,7 @@ func (x *Site_Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Run.ProtoReflect.Descriptor instead.
 func (*Site_Run) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25, 1}
 }
 
 func (x *Site_Run) GetPages() uint32 {
@@ -2868,7 +2940,7 @@ type Site_Handback struct {
 
 func (x *Site_Handback) Reset() {
 	*x = Site_Handback{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[33]
+	mi := &file_clusterpb_catalog_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2880,7 +2952,7 @@ func (x *Site_Handback) String() string {
 func (*Site_Handback) ProtoMessage() {}
 
 func (x *Site_Handback) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[33]
+	mi := &file_clusterpb_catalog_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2893,7 +2965,7 @@ func (x *Site_Handback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Handback.ProtoReflect.Descriptor instead.
 func (*Site_Handback) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25, 2}
 }
 
 func (x *Site_Handback) GetCluster() string {
@@ -2937,7 +3009,7 @@ type Site_Departure struct {
 
 func (x *Site_Departure) Reset() {
 	*x = Site_Departure{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[34]
+	mi := &file_clusterpb_catalog_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2949,7 +3021,7 @@ func (x *Site_Departure) String() string {
 func (*Site_Departure) ProtoMessage() {}
 
 func (x *Site_Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[34]
+	mi := &file_clusterpb_catalog_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2962,7 +3034,7 @@ func (x *Site_Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Departure.ProtoReflect.Descriptor instead.
 func (*Site_Departure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25, 3}
 }
 
 func (x *Site_Departure) GetCredential() *LinkCredential {
@@ -3040,7 +3112,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bdeleting\x18\x05 \x01(\bR\bdeleting\x12=\n" +
 	"\n" +
 	"principals\x18\x06 \x03(\v2\x1d.trestle.cluster.v1.PrincipalR\n" +
-	"principals\"\xbe\x06\n" +
+	"principals\"\x80\a\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -3060,7 +3132,13 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bhandover\x18\x0f \x01(\v2\x1c.trestle.cluster.v1.HandoverR\bhandover\x12!\n" +
 	"\fneeded_until\x18\x10 \x01(\x03R\vneededUntil\x12\x1b\n" +
 	"\tsource_id\x18\x11 \x01(\x04R\bsourceId\x12)\n" +
-	"\x10retiring_version\x18\x14 \x01(\x04R\x0fretiringVersion\"\x83\x02\n" +
+	"\x10retiring_version\x18\x14 \x01(\x04R\x0fretiringVersion\x12@\n" +
+	"\vtruncations\x18\x15 \x03(\v2\x1e.trestle.cluster.v1.TruncationR\vtruncations\"\x8b\x01\n" +
+	"\n" +
+	"Truncation\x127\n" +
+	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x122\n" +
+	"\x06origin\x18\x02 \x01(\v2\x1a.trestle.cluster.v1.OriginR\x06origin\x12\x10\n" +
+	"\x03cut\x18\x03 \x01(\x03R\x03cut\"\x83\x02\n" +
 	"\bDeletion\x128\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\".trestle.cluster.v1.Deletion.CauseR\x05cause\x12\x1d\n" +
 	"\n" +
@@ -3257,7 +3335,7 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(Deletion_Cause)(0),                // 0: trestle.cluster.v1.Deletion.Cause
 	(Site_Mode)(0),                     // 1: trestle.cluster.v1.Site.Mode
@@ -3268,91 +3346,95 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Node)(nil),                       // 6: trestle.cluster.v1.Node
 	(*Account)(nil),                    // 7: trestle.cluster.v1.Account
 	(*Table)(nil),                      // 8: trestle.cluster.v1.Table
-	(*Deletion)(nil),                   // 9: trestle.cluster.v1.Deletion
-	(*Handover)(nil),                   // 10: trestle.cluster.v1.Handover
-	(*Predecessor)(nil),                // 11: trestle.cluster.v1.Predecessor
-	(*Consumer)(nil),                   // 12: trestle.cluster.v1.Consumer
-	(*Origin)(nil),                     // 13: trestle.cluster.v1.Origin
-	(*Restoring)(nil),                  // 14: trestle.cluster.v1.Restoring
-	(*TableLayout)(nil),                // 15: trestle.cluster.v1.TableLayout
-	(*TableSettings)(nil),              // 16: trestle.cluster.v1.TableSettings
-	(*Index)(nil),                      // 17: trestle.cluster.v1.Index
-	(*Expiry)(nil),                     // 18: trestle.cluster.v1.Expiry
-	(*RetiredExpiry)(nil),              // 19: trestle.cluster.v1.RetiredExpiry
-	(*RetiredExpiries)(nil),            // 20: trestle.cluster.v1.RetiredExpiries
-	(*AccessPolicy)(nil),               // 21: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 22: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 23: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 24: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 25: trestle.cluster.v1.Member
-	(*Site)(nil),                       // 26: trestle.cluster.v1.Site
-	(*LinkCredential)(nil),             // 27: trestle.cluster.v1.LinkCredential
-	(*Link)(nil),                       // 28: trestle.cluster.v1.Link
-	(*ServiceProperties_Logging)(nil),  // 29: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 30: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 31: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 32: trestle.cluster.v1.ServiceProperties.Cors
-	(*Site_Copy)(nil),                  // 33: trestle.cluster.v1.Site.Copy
-	(*Site_Run)(nil),                   // 34: trestle.cluster.v1.Site.Run
-	(*Site_Handback)(nil),              // 35: trestle.cluster.v1.Site.Handback
-	(*Site_Departure)(nil),             // 36: trestle.cluster.v1.Site.Departure
-	(*Operators)(nil),                  // 37: trestle.cluster.v1.Operators
-	(*KeyUses)(nil),                    // 38: trestle.cluster.v1.KeyUses
-	(*Principal)(nil),                  // 39: trestle.cluster.v1.Principal
+	(*Truncation)(nil),                 // 9: trestle.cluster.v1.Truncation
+	(*Deletion)(nil),                   // 10: trestle.cluster.v1.Deletion
+	(*Handover)(nil),                   // 11: trestle.cluster.v1.Handover
+	(*Predecessor)(nil),                // 12: trestle.cluster.v1.Predecessor
+	(*Consumer)(nil),                   // 13: trestle.cluster.v1.Consumer
+	(*Origin)(nil),                     // 14: trestle.cluster.v1.Origin
+	(*Restoring)(nil),                  // 15: trestle.cluster.v1.Restoring
+	(*TableLayout)(nil),                // 16: trestle.cluster.v1.TableLayout
+	(*TableSettings)(nil),              // 17: trestle.cluster.v1.TableSettings
+	(*Index)(nil),                      // 18: trestle.cluster.v1.Index
+	(*Expiry)(nil),                     // 19: trestle.cluster.v1.Expiry
+	(*RetiredExpiry)(nil),              // 20: trestle.cluster.v1.RetiredExpiry
+	(*RetiredExpiries)(nil),            // 21: trestle.cluster.v1.RetiredExpiries
+	(*AccessPolicy)(nil),               // 22: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 23: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 24: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 25: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 26: trestle.cluster.v1.Member
+	(*Site)(nil),                       // 27: trestle.cluster.v1.Site
+	(*LinkCredential)(nil),             // 28: trestle.cluster.v1.LinkCredential
+	(*Link)(nil),                       // 29: trestle.cluster.v1.Link
+	(*ServiceProperties_Logging)(nil),  // 30: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 31: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 32: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 33: trestle.cluster.v1.ServiceProperties.Cors
+	(*Site_Copy)(nil),                  // 34: trestle.cluster.v1.Site.Copy
+	(*Site_Run)(nil),                   // 35: trestle.cluster.v1.Site.Run
+	(*Site_Handback)(nil),              // 36: trestle.cluster.v1.Site.Handback
+	(*Site_Departure)(nil),             // 37: trestle.cluster.v1.Site.Departure
+	(*Operators)(nil),                  // 38: trestle.cluster.v1.Operators
+	(*KeyUses)(nil),                    // 39: trestle.cluster.v1.KeyUses
+	(*Principal)(nil),                  // 40: trestle.cluster.v1.Principal
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	5,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
 	7,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
 	8,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	23, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	24, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	6,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
 	8,  // 5: trestle.cluster.v1.Record.deleted_table:type_name -> trestle.cluster.v1.Table
 	3,  // 6: trestle.cluster.v1.Record.claim:type_name -> trestle.cluster.v1.NameClaim
-	26, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
-	28, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
+	27, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
+	29, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
 	8,  // 9: trestle.cluster.v1.Record.incoming_table:type_name -> trestle.cluster.v1.Table
-	37, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
-	38, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
+	38, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
+	39, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
 	2,  // 12: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	22, // 13: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	39, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
-	15, // 15: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	21, // 16: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	13, // 17: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
-	14, // 18: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
-	16, // 19: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
-	11, // 20: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
-	12, // 21: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
-	9,  // 22: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
-	10, // 23: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
-	0,  // 24: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
-	9,  // 25: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
-	15, // 26: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
-	17, // 27: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
-	18, // 28: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
-	20, // 29: trestle.cluster.v1.TableSettings.retired:type_name -> trestle.cluster.v1.RetiredExpiries
-	18, // 30: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	24, // 31: trestle.cluster.v1.RetiredExpiry.keys:type_name -> trestle.cluster.v1.Span
-	19, // 32: trestle.cluster.v1.RetiredExpiries.rules:type_name -> trestle.cluster.v1.RetiredExpiry
-	29, // 33: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	30, // 34: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	30, // 35: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	32, // 36: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	24, // 37: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	25, // 38: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	1,  // 39: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
-	27, // 40: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
-	33, // 41: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
-	34, // 42: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
-	35, // 43: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
-	36, // 44: trestle.cluster.v1.Site.departure:type_name -> trestle.cluster.v1.Site.Departure
-	31, // 45: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	27, // 46: trestle.cluster.v1.Site.Departure.credential:type_name -> trestle.cluster.v1.LinkCredential
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	23, // 13: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	40, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
+	16, // 15: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	22, // 16: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	14, // 17: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
+	15, // 18: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
+	17, // 19: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
+	12, // 20: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
+	13, // 21: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
+	10, // 22: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
+	11, // 23: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
+	9,  // 24: trestle.cluster.v1.Table.truncations:type_name -> trestle.cluster.v1.Truncation
+	16, // 25: trestle.cluster.v1.Truncation.layout:type_name -> trestle.cluster.v1.TableLayout
+	14, // 26: trestle.cluster.v1.Truncation.origin:type_name -> trestle.cluster.v1.Origin
+	0,  // 27: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
+	10, // 28: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
+	16, // 29: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
+	18, // 30: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
+	19, // 31: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
+	21, // 32: trestle.cluster.v1.TableSettings.retired:type_name -> trestle.cluster.v1.RetiredExpiries
+	19, // 33: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	25, // 34: trestle.cluster.v1.RetiredExpiry.keys:type_name -> trestle.cluster.v1.Span
+	20, // 35: trestle.cluster.v1.RetiredExpiries.rules:type_name -> trestle.cluster.v1.RetiredExpiry
+	30, // 36: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	31, // 37: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	31, // 38: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	33, // 39: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	25, // 40: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	26, // 41: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	1,  // 42: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
+	28, // 43: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
+	34, // 44: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
+	35, // 45: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
+	36, // 46: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
+	37, // 47: trestle.cluster.v1.Site.departure:type_name -> trestle.cluster.v1.Site.Departure
+	32, // 48: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	28, // 49: trestle.cluster.v1.Site.Departure.credential:type_name -> trestle.cluster.v1.LinkCredential
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -3375,14 +3457,14 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Operators)(nil),
 		(*Record_KeyUses)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[19].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -25,7 +25,7 @@ func (t *Table) Successor(cut int64) *Table {
 // ForgetPast makes the record fit for a copy of the table's entities, which has none of its history and which no router knows.
 func (t *Table) ForgetPast() {
 	t.Layout.Epoch, t.Handover, t.FeedId, t.Predecessors, t.Consumers, t.NeededUntil = 0, nil, 0, nil, nil, 0
-	if t.SourceId, t.RetiringVersion = 0, 0; t.Settings != nil {
+	if t.SourceId, t.RetiringVersion, t.Truncations = 0, 0, nil; t.Settings != nil {
 		t.Settings.MinEpoch, t.Settings.BeginsAt, t.Settings.Retired = 0, 0, nil
 	}
 }

@@ -13,7 +13,7 @@ import (
 // A table loses its name in two steps. The first raises its settings' min_epoch, and a router gives those to every range,
 // which then refuses all who know the table by that name. Only the second frees the name, and raises the epoch to match.
 
-// maxPredecessors is how many truncations a table's history reaches back through.
+// maxPredecessors is how many truncations a table remembers, and its history reaches back through.
 const maxPredecessors = 64
 
 func raiseFence(table *clusterpb.Table) {
@@ -90,9 +90,11 @@ func (e *edit) finishHandover(cmd *clusterpb.FinishHandover) *clusterpb.Outcome 
 
 func (e *edit) finishTruncation(table *clusterpb.Table, cut int64) {
 	old, next := pastFence(table), table.Successor(cut)
-	old.Deletion, old.Predecessors, old.Consumers = proto.CloneOf(table.Handover.Deletion), nil, nil
+	old.Deletion, old.Predecessors, old.Truncations, old.Consumers = proto.CloneOf(table.Handover.Deletion), nil, nil, nil
 	old.Deleting = old.Deletion.KeptUntil == 0
 	next.FeedId, next.PropagatedVersion = table.Feed(), next.Settings.Version
+	next.Truncations = append(next.Truncations, &clusterpb.Truncation{Layout: table.Layout, Origin: table.Origin, Cut: cut})
+	next.Truncations = next.Truncations[max(0, len(next.Truncations)-maxPredecessors):]
 	if history := table.Settings.History; history == 0 || old.Deleting {
 		next.Predecessors = nil
 	} else {

@@ -233,3 +233,59 @@ func TestAFollowerWithoutKeysDoesNotHideThoseOfABackup(t *testing.T) {
 	must.Contain(t, stdout, "with encrypted account keys")
 	must.Contain(t, stderr, "The follower stored no account keys")
 }
+
+func TestEachTruncationInAGapKeepsItsTime(t *testing.T) {
+	t.Parallel()
+	s, to, dir, ctx := startSingle(t, 1), startSingle(t, 1, "--keep-deleted=0"), t.TempDir(), t.Context()
+	fill(t, s.Client, "Orders", 2, 2)
+	s.follow(dir, backup.TakeOptions{})()
+	fill(t, s.Client, "Newer", 3, 3)
+	marks := []mark{s.mark()}
+	for i := range 2 {
+		must.OK(t, s.Table("Orders").Truncate(ctx))
+		marks = append(marks, s.mark())
+		must.Get(s.Table("Orders").Insert(ctx, client.Entity{RowKey: fmt.Sprint(i)}))
+		marks = append(marks, s.mark())
+	}
+	must.OK(t, s.Table("Newer").Truncate(ctx))
+	// This clears the time of the truncation from the table's settings.
+	must.OK(t, s.Table("Orders").SetExpiry(ctx, client.Expiry{Property: "Absent"}))
+	s.follow(dir, backup.TakeOptions{})()
+	for _, m := range marks {
+		to.wantRestore(dir, backup.Choice{AsOf: m.at}, m.state)
+	}
+}
+
+func TestARuleOfExpiryThatIsInDoubtInAGapIsLeftOff(t *testing.T) {
+	t.Parallel()
+	s, to, dir, ctx := startSingle(t, 1), startSingle(t, 1), t.TempDir(), t.Context()
+	set := func(table, property string) {
+		must.OK(t, s.Table(table).SetExpiry(ctx, client.Expiry{Property: property}))
+	}
+	changed := []string{"Removed", "Replaced", "Returned", "Deleted", "Truncated"}
+	for _, table := range append(changed, "Steady") {
+		must.OK(t, s.CreateTable(ctx, table))
+		set(table, "Ends")
+	}
+	s.follow(dir, backup.TakeOptions{})()
+	must.OK(t, s.CreateTable(ctx, "Newer"))
+	changed = append(changed, "Newer")
+	must.OK(t, s.Table("Truncated").Truncate(ctx))
+	must.OK(t, s.Table("Steady").Truncate(ctx))
+	for _, table := range changed {
+		set(table, map[string]string{"Replaced": "Absent"}[table])
+		must.Get(s.Table(table).Insert(ctx, client.Entity{Properties: []client.Property{{Name: "Ends", Value: time.Now().Add(-time.Hour)}}}))
+	}
+	during := s.mark()
+	set("Returned", "Ends")
+	set("Newer", "Ends")
+	must.OK(t, s.DeleteTable(ctx, "Deleted"))
+	s.follow(dir, backup.TakeOptions{})()
+
+	_, stderr := to.run("restore", dir, "--as-of", during.at.Format(time.RFC3339Nano))
+	for _, table := range changed {
+		to.wantCount(table, 1)
+		must.Contain(t, stderr, "The expiry of table "+table)
+	}
+	must.Contain(t, stderr, "Table Steady of account testaccount has an expiry")
+}

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -160,6 +161,7 @@ func (b *Backup) moveOn(ctx context.Context, r *replay, progress *Progress) erro
 // addProven is for a time at which the next version of the catalog may or may not have come about, since the catalog has
 // no times of its own. It takes from that version what is proven: a truncation, which has its time, and a new table that
 // had been written to. So no transaction loses a half, and a table that may still have been there is kept.
+// A rule of expiry that is in doubt is left off, since it could delete entities that were live.
 func (r *replay) addProven(ctx context.Context, identities []age.Identity, known, next *catalogVersion, progress *Progress) error {
 	had, stays, written := idsOf(known.Tables), idsOf(next.Tables), make(map[uint64]bool)
 	maps.Copy(known.accounted, had)
@@ -175,29 +177,44 @@ func (r *replay) addProven(ctx context.Context, identities []age.Identity, known
 		progress.noticef("Tables were made, deleted, renamed or truncated at unknown times between %s and %s, when nothing followed the cluster. "+
 			"Those that may have been there are restored, under their earlier names.", spell(next.file.from.Time()), spell(next.file.to.Time()))
 	}
-	for _, table := range next.Tables {
-		record := table.Record.Value
-		if had[table.ID] {
+	steady := steadyRules(known, next)
+	// Successors go first, so that contents which were undeleted later are restored under the name that they had.
+	for _, table := range slices.SortedStableFunc(slices.Values(next.Tables), func(a, b Table) int {
+		return len(b.Record.Value.Truncations) - len(a.Record.Value.Truncations)
+	}) {
+		record, begun := r.rewind(table.Record.Value, had, written)
+		if table = tableOf(record, 0); had[table.ID] {
 			continue
+		}
+		had[table.ID] = true
+		for _, earlier := range record.Truncations {
+			delete(known.strays, earlier.Layout.GetId())
+			known.accounted[earlier.Layout.GetId()] = true
 		}
 		truncated := slices.IndexFunc(known.Tables, func(t Table) bool { return !stays[t.ID] && t.Record.Value.Feed() == record.Feed() })
 		rival := slices.IndexFunc(known.Tables, func(t Table) bool { return t.Account == table.Account && strings.EqualFold(t.Name, table.Name) })
-		switch begins := entity.Ticks(record.Settings.GetBeginsAt()); {
+		switch {
 		case record.Restoring != nil || record.Origin != nil:
 			known.leaveOut(table, "it was restored or undeleted at about that time, and may not have been whole")
-		case truncated >= 0 && begins <= r.until && table.ID > known.Tables[truncated].ID:
+		case truncated >= 0 && begun && table.ID > known.Tables[truncated].ID:
 			successor := proto.CloneOf(known.Tables[truncated].Record.Value)
-			successor.Layout = record.Layout
+			successor.Layout, successor.FeedId = record.Layout, record.Feed()
 			known.Tables[truncated] = tableOf(successor, 0)
 		case truncated >= 0:
 			known.leaveOut(table, "it was undeleted at about that time, and what the table had before that is restored")
-		case !written[table.ID]:
+		case !begun:
 		case rival < 0:
 			known.Tables = append(known.Tables, table)
 		case record.Layout.Epoch == 0 && !stays[known.Tables[rival].ID]: // It has never had another name.
 			known.Tables[rival] = table
 		default:
 			known.leaveOut(table, "a newer table has had the name since about then, and only the older one is restored")
+		}
+	}
+	for _, table := range known.Tables {
+		if record := table.Record.Value; expires(record) && !steady[record.Feed()] {
+			record.Settings.Expiry = nil
+			progress.noticef(`The expiry of table %s of account %s is not known for that time, so it is left off: "trestle table set" gives it one.`, table.Name, table.Account)
 		}
 	}
 	for _, account := range next.Accounts {
@@ -207,6 +224,39 @@ func (r *replay) addProven(ctx context.Context, identities []age.Identity, known
 		}
 	}
 	return err
+}
+
+// rewind returns a table without the truncations that are not proven by the replay's end, and whether that id is proven to have begun.
+func (r *replay) rewind(latest *clusterpb.Table, had, written map[uint64]bool) (record *clusterpb.Table, begun bool) {
+	record = proto.CloneOf(latest)
+	// A standby lists no truncations, and has only this.
+	cut := record.Settings.GetBeginsAt()
+	isPast := func(cut int64) bool { return cut != 0 && entity.Ticks(cut) <= r.until }
+	for i, last := range slices.Backward(record.Truncations) {
+		if id := record.Layout.Id; had[id] || written[id] || isPast(last.Cut) {
+			return record, true
+		}
+		record.Layout, record.Origin, record.Truncations, cut = cmp.Or(last.Layout, record.Layout), last.Origin, record.Truncations[:i], 0
+	}
+	return record, written[record.Layout.Id] || isPast(cut)
+}
+
+// steadyRules returns the feeds of the tables that had one rule of expiry all the way from a version to the next.
+func steadyRules(known, next *catalogVersion) map[uint64]bool {
+	before, steady := make(map[uint64]*clusterpb.TableSettings), make(map[uint64]bool)
+	for _, table := range known.Tables {
+		before[table.Record.Value.Feed()] = table.Record.Value.Settings
+	}
+	for _, table := range next.Tables {
+		record := table.Record.Value
+		steady[record.Feed()] = keepsRule(before[record.Feed()], record)
+	}
+	return steady
+}
+
+// keepsRule is false too for a rule that was replaced since the earlier settings, and then set again.
+func keepsRule(earlier *clusterpb.TableSettings, record *clusterpb.Table) bool {
+	return proto.Equal(earlier.GetExpiry(), record.Settings.GetExpiry()) && record.RetiringVersion <= earlier.GetVersion()
 }
 
 // leaveOut notes a table of a later version, if it had been written to.
@@ -231,28 +281,47 @@ func idsOf(tables []Table) map[uint64]bool {
 type expiryRules map[uint64][]expiryRule
 
 type expiryRule struct {
-	rule  *clusterpb.Expiry
-	rules entity.Rules
+	// settings is the first that were seen with the rule, and lastVersion the version of the last.
+	settings    *clusterpb.TableSettings
+	lastVersion uint64
+	rules       entity.Rules
 	// until is the last time at which it is known to have applied.
 	until    entity.Ticks
 	replaced bool
+	// propagated is set once every range is known to have had it. Until then it hides nothing.
+	propagated bool
 }
 
 func (e expiryRules) follow(version *catalogVersion, until entity.Ticks) {
 	if version.file.from > until {
 		return
 	}
+	records, certain := make(map[uint64]*clusterpb.Table), version.file.to <= until
 	for _, table := range version.Tables {
-		record, had := table.Record.Value, e[table.ID]
-		rule := record.Settings.GetExpiry()
-		if last := len(had) - 1; last >= 0 && !had[last].replaced {
-			if proto.Equal(had[last].rule, rule) {
-				continue
-			}
-			had[last].until, had[last].replaced = version.file.from, true
+		records[table.ID] = table.Record.Value
+	}
+	for id, had := range e {
+		last, record := &had[len(had)-1], records[id]
+		if last.replaced {
+			continue
 		}
-		if expires(record) && version.file.to <= until {
-			e[table.ID] = append(had, expiryRule{rule: rule, rules: entity.RulesOf(record.Layout), until: until})
+		if record != nil && keepsRule(last.settings, record) {
+			last.lastVersion = record.Settings.Version
+			delete(records, id)
+		} else {
+			last.until, last.replaced = version.file.from, true
+		}
+		// A range that gets later settings may have skipped those with the rule.
+		if reached := record.GetPropagatedVersion(); certain && reached >= last.settings.Version && reached <= last.lastVersion {
+			last.propagated = true
+		}
+	}
+	for id, record := range records {
+		if settings := record.Settings; certain && expires(record) {
+			e[id] = append(e[id], expiryRule{
+				settings: settings, lastVersion: settings.Version, rules: entity.RulesOf(record.Layout),
+				until: until, propagated: record.PropagatedVersion >= settings.Version,
+			})
 		}
 	}
 }
@@ -262,6 +331,6 @@ func (e expiryRules) hasExpired(key, value []byte) bool {
 	return slices.ContainsFunc(e[keys.TableID(key)], func(r expiryRule) bool {
 		row := entity.Row{Position: key[keys.PrefixSize:], Value: value, Rules: r.rules}
 		_, err := row.Decode()
-		return err == nil && row.ExpiresAt(r.rule) <= r.until && (!r.replaced || row.Timestamp() <= r.until)
+		return err == nil && r.propagated && row.ExpiresAt(r.settings.Expiry) <= r.until && (!r.replaced || row.Timestamp() <= r.until)
 	})
 }

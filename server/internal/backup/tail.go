@@ -255,7 +255,7 @@ func (t *tail) storeCatalog(ctx context.Context, catalog *clusterpb.ReadCatalogR
 	var usable []uint64
 	for _, table := range catalog.Tables {
 		// These change all the time, and a restore has no use for them.
-		table.Consumers, table.PropagatedVersion = nil, 0
+		table.Consumers = nil
 		if version.Tables = append(version.Tables, tableOf(table, 0)); table.Restoring == nil {
 			usable = append(usable, table.Layout.Id)
 		} else {

@@ -108,6 +108,18 @@ func TestADiskThatRunsLowPurgesTheOldestThatItMustBeforeItRefusesWrites(t *testi
 	must.Equal(t, []int{c.logs.count("because a disk is running low"), int(p.events.Load())}, []int{3, 2})
 }
 
+func TestALowDiskPurgesNoTableThatHasNothingOnIt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	keeper := c.sideRouter()
+	must.OK(t, keeper.CreateTable(keeper.ctx, account, "absent"))
+	must.OK(t, keeper.DeleteTable(keeper.ctx, account, "absent"))
+	c.deleteFilled("present")
+	p := c.startPurger(0)
+	c.setFreeSpace("1", 400)
+	p.leaves("absent")
+}
+
 func TestALowDiskDoesNotPurgeEveryTableWhileTheirSizesAreUnknown(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 1, partition.Config{})

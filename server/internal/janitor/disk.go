@@ -20,9 +20,11 @@ const (
 
 // disk remembers the space that is on its way back to a node, so that one shortage doesn't purge every table.
 type disk struct {
-	expected int64
-	until    time.Time
-	free     int64
+	// beyondHelpUntil is when to look again, after no deleted table had anything on it.
+	beyondHelpUntil time.Time
+	expected        int64
+	until           time.Time
+	free            int64
 }
 
 // lacks returns how many more bytes must be freed. The aim is a margin above the reserve, at which writes are refused.

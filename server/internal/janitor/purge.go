@@ -146,7 +146,7 @@ func (p *Purger) makeRoom(ctx context.Context) error {
 			p.disks[report.Node] = new(disk)
 		}
 		lacking := p.disks[report.Node].lacks(report, time.Now())
-		if lacking <= 0 || len(report.Replicas) == 0 || time.Now().Before(p.pausedUntil) {
+		if lacking <= 0 || len(report.Replicas) == 0 || time.Now().Before(p.pausedUntil) || time.Now().Before(p.disks[report.Node].beyondHelpUntil) {
 			continue
 		}
 		tables := slices.DeleteFunc(p.Router.Catalog().AllDeleted(), (*clusterpb.Table).GetDeleting)
@@ -158,6 +158,10 @@ func (p *Purger) makeRoom(ctx context.Context) error {
 		// Tables of unknown size would never add up to the shortfall, and so one election would purge them all.
 		if partial[report.Node] {
 			tables, p.pausedUntil = tables[:max(1, len(tables)/blindShare)], time.Now().Add(blindPause)
+		} else if tables = slices.DeleteFunc(tables, func(t *clusterpb.Table) bool { return sizes[t.Layout.Id][report.Node] == 0 }); len(tables) == 0 {
+			// Tables that are not on this disk would free nothing. Asking for the sizes is too costly for every round.
+			p.disks[report.Node].beyondHelpUntil = time.Now().Add(blindPause)
+			continue
 		}
 		chosen, freed := 0, make(map[string]int64)
 		for ; chosen < len(tables) && freed[report.Node] < lacking; chosen++ {

@@ -46,6 +46,19 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 	n = c.Nodes[1]
 	harness.Delete.To(t, n.Newest("state", "MANIFEST-*"), 0)
 	wantRebuilt(t, c, n, want, "is missing")
+
+	// It is as if the others had been lost before the first was rebuilt.
+	n = c.Nodes[0]
+	n.Kill()
+	empty := harness.NewCluster(t, harness.Options{}).AddNode()
+	empty.Start()
+	empty.WaitForLog("not in a cluster yet")
+	empty.Stop()
+	must.OK(t, os.RemoveAll(filepath.Join(n.Dir, "store")))
+	must.OK(t, os.Rename(filepath.Join(empty.Dir, "store"), filepath.Join(n.Dir, "store")))
+	if report, saved, err := recoverFrom(t, n); err != nil || len(saved) < len(want)/2 {
+		t.Errorf("%d entities were saved from a node that had set them aside, with %v: %s", len(saved), err, report)
+	}
 }
 
 func TestADamagedNodeThatTheOthersNeedStopsAndChangesNothing(t *testing.T) {

@@ -94,5 +94,10 @@ func (d *drainOptions) finish(cmd *cobra.Command, c *operator.Client, node *clus
 	if !result.Drained {
 		return result, nil
 	}
-	return result, c.AwaitDrained(cmd.Context(), node.Id)
+	setAside, err := c.AwaitDrained(cmd.Context(), node.Id)
+	if setAside > 0 {
+		cmd.PrintErrf("Apart from its replicas, node %s has set aside %s as damaged-* in its data directory. If replicas differed, that may be the only right copy: look at it before you delete the disk.\n",
+			node.Label(), human.Size(setAside))
+	}
+	return result, err
 }

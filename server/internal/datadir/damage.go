@@ -4,13 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/integrity"
 )
 
-const setAsidePrefix = "damaged-"
+const (
+	setAsidePrefix = "damaged-"
+	rangeCopyInfix = "-range-"
+)
 
 // CheckStores fails with a DamageError if a whole folder of the node's data is missing or empty.
 func (d *Dir) CheckStores() error {
@@ -62,7 +68,7 @@ func (d *Dir) makeAside(now time.Time, suffix string) (folder, error) {
 // SetAsideCopy is SetAside for a copy of one range, and the node runs on. fill must write the copy's store durably.
 func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath string) error) (string, error) {
 	d.mu.Lock()
-	aside, err := d.makeAside(now, fmt.Sprint("-range-", rangeID))
+	aside, err := d.makeAside(now, fmt.Sprint(rangeCopyInfix, rangeID))
 	before := d.identity
 	d.mu.Unlock()
 	store := folder{d.fs, aside.join(storeFolder)}
@@ -80,6 +86,18 @@ func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath st
 		return "", errors.Join(d.explain(unusable(err)), d.fs.RemoveAll(aside.path))
 	}
 	return aside.path, nil
+}
+
+// SetAsideStores returns the folders in a data directory that each hold all that it had under an earlier node's id.
+func SetAsideStores(path string) (paths []string) {
+	f := folder{vfs.Default, path}
+	names, _ := f.fs.List(path) // Whoever opens the directory reports that.
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if strings.HasPrefix(name, setAsidePrefix) && !strings.Contains(name, rangeCopyInfix) {
+			paths = append(paths, f.join(name))
+		}
+	}
+	return paths
 }
 
 // SetAsideBytes returns the size of all that has been set aside, and nobody has deleted yet.

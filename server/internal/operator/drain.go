@@ -100,13 +100,14 @@ func planDrain(resp *clusterpb.StatusResponse, names []string) (leaving, returni
 	return leaving, returning, nil
 }
 
-// AwaitDrained waits until a node holds nothing.
-func (c *Client) AwaitDrained(ctx context.Context, node string) error {
+// AwaitDrained waits until a node holds no replica, and returns the size of the damaged files that it still has.
+func (c *Client) AwaitDrained(ctx context.Context, node string) (setAsideBytes uint64, err error) {
 	began := false // The first status may be from before the change.
-	return c.await(ctx, func(resp *clusterpb.StatusResponse) (string, error) {
+	err = c.await(ctx, func(resp *clusterpb.StatusResponse) (string, error) {
 		n := resp.Node(node)
 		switch began = began || n.GetNode().GetDraining(); {
 		case n == nil, n.Node.Draining && n.HoldsNothing():
+			setAsideBytes = n.GetSetAsideBytes()
 			return "", nil
 		case began && !n.Node.Draining:
 			return "", errors.New("the drain was canceled")
@@ -116,4 +117,5 @@ func (c *Client) AwaitDrained(ctx context.Context, node string) error {
 			return fmt.Sprintf("the node still holds %s (%s)", human.Count(n.Replicas, "replica"), human.Size(n.Size)), nil
 		}
 	})
+	return setAsideBytes, err
 }

@@ -42,13 +42,35 @@ func PlanRecovery(ctx context.Context, from []string, to, keyFile string, logger
 		return nil, err
 	}
 	r := &Recovery{from: from, to: to, keys: keys}
-	if err := r.plan(ctx, from, logger); err != nil {
+	err = r.plan(ctx, logger)
+	// A node that was being rebuilt has the rest in what it set aside. That is older, and may have been put back, so it comes last.
+	if aside := setAsideIn(from); len(aside) > 0 && (errors.Is(err, recovery.ErrNoCatalog) || err == nil && slices.ContainsFunc(r.Parts, recovery.Part.Lost)) {
+		if err := r.Close(); err != nil {
+			return nil, err
+		}
+		r = &Recovery{from: slices.Concat(from, aside), to: to, keys: keys}
+		if err = r.plan(ctx, logger); err != nil {
+			err = fmt.Errorf("%w; the survivors lack some of the data, so what they had set aside was read too: to do without %s, move it away", err, strings.Join(aside, " or "))
+		}
+	}
+	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger) error {
+// setAsideIn returns the stores that the survivors have set aside, but for any that are named as survivors themselves.
+func setAsideIn(from []string) (aside []string) {
+	for _, path := range from {
+		aside = append(aside, datadir.SetAsideStores(path)...)
+	}
+	return slices.DeleteFunc(aside, func(path string) bool {
+		return slices.ContainsFunc(from, func(named string) bool { return datadir.IsSame(named, path) })
+	})
+}
+
+func (r *Recovery) plan(ctx context.Context, logger *slog.Logger) error {
+	from := r.from
 	if err := datadir.CheckUnused(r.to); err != nil {
 		return err
 	}

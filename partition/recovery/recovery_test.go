@@ -386,3 +386,13 @@ func TestRecoveryTrustsAFrozenRangeOnlyIfItWasSurelyNotAbsorbed(t *testing.T) {
 	b.put(keys.Replica(1), &clusterpb.ReplicaRecord{Replica: 12, Removed: true})
 	recoverFrom(t, "1 through 100, 2 through 120", "a@100 x@110 y@120", a, b)
 }
+
+func TestAStoreThatWasSetAsideYieldsEvenToADamagedOne(t *testing.T) {
+	current := &remains{Survivor: new(Survivor), state: &clusterpb.RangeState{Index: 1}, damaged: true}
+	old := &remains{Survivor: &Survivor{node: "a", SetAside: true}, state: &clusterpb.RangeState{Index: 2}}
+	must.Equal(t, byElection(old, current), -1)
+	member := &clusterpb.Member{Node: "a", Replica: 1}
+	must.Equal(t, old.speaksFor(1, member), false)
+	old.SetAside = false
+	must.Equal(t, old.speaksFor(1, member), true)
+}

@@ -25,6 +25,8 @@ import (
 type Survivor struct {
 	// Damage says what is wrong with its files. All that can still be read of them is used.
 	Damage []string
+	// SetAside is for a store that a node has given up. It may be old, or have been put back, so it yields to any other and counts for no majority.
+	SetAside bool
 
 	node    string
 	store   store.Store
@@ -179,7 +181,7 @@ func (s *Survivor) Close() error {
 func (s *Survivor) speaksFor(rangeID uint64, member *clusterpb.Member) bool {
 	slot := s.slots[rangeID]
 	whole := slices.ContainsFunc(s.remains, func(r *remains) bool { return r.rangeID() == rangeID && !r.damaged && !r.logDamaged })
-	if s.forgetful || len(s.Damage) > 0 && !whole {
+	if s.SetAside || s.forgetful || len(s.Damage) > 0 && !whole {
 		return false
 	}
 	return s.node == member.Node && (slot.GetReplica() < member.Replica || slot.GetReplica() == member.Replica && !slot.GetRemoved())
@@ -189,12 +191,15 @@ func (r *remains) rangeID() uint64 { return r.state.Range.Id }
 
 func (r *remains) span() keys.Span { return keys.SpanOf(r.state.Range.Span) }
 
-// soundness sorts damaged replicas first.
-func (r *remains) soundness() int {
-	if r.damaged {
-		return 0
+// soundness sorts the replicas that were set aside first, and then the damaged ones.
+func (r *remains) soundness() (rank int) {
+	if !r.SetAside {
+		rank += 2
 	}
-	return 1
+	if !r.damaged {
+		rank++
+	}
+	return rank
 }
 
 func (r *remains) explain(err error) error {

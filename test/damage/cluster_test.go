@@ -58,6 +58,8 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 	must.OK(t, os.Rename(filepath.Join(empty.Dir, "store"), filepath.Join(n.Dir, "store")))
 	if report, saved, err := recoverFrom(t, n); err != nil || len(saved) < len(want)/2 {
 		t.Errorf("%d entities were saved from a node that had set them aside, with %v: %s", len(saved), err, report)
+	} else {
+		must.Contain(t, report, "had been set aside, and may be old", aside[0])
 	}
 }
 

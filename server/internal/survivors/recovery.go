@@ -26,11 +26,14 @@ type Recovery struct {
 	// oldCluster is the id of the survivors' cluster.
 	oldCluster string
 	// damage says what is wrong with the survivors' files, a line for each fault.
-	damage  []string
-	from    []string
-	to      string
-	keys    *encryption.Keys
-	closers []io.Closer
+	damage []string
+	// setAside has the stores that were read besides those in from, and pathOf the directory of each node that was read.
+	setAside []string
+	pathOf   map[string]string
+	from     []string
+	to       string
+	keys     *encryption.Keys
+	closers  []io.Closer
 }
 
 // PlanRecovery reads the survivors' data directories, and checks that another can take the result.
@@ -42,16 +45,14 @@ func PlanRecovery(ctx context.Context, from []string, to, keyFile string, logger
 		return nil, err
 	}
 	r := &Recovery{from: from, to: to, keys: keys}
-	err = r.plan(ctx, logger)
-	// A node that was being rebuilt has the rest in what it set aside. That is older, and may have been put back, so it comes last.
+	err = r.plan(ctx, nil, logger)
+	// A node that was being rebuilt has the rest in what it set aside. Reading that takes time and room, so it is done only at need.
 	if aside := setAsideIn(from); len(aside) > 0 && (errors.Is(err, recovery.ErrNoCatalog) || err == nil && slices.ContainsFunc(r.Parts, recovery.Part.Lost)) {
 		if err := r.Close(); err != nil {
 			return nil, err
 		}
-		r = &Recovery{from: slices.Concat(from, aside), to: to, keys: keys}
-		if err = r.plan(ctx, logger); err != nil {
-			err = fmt.Errorf("%w; the survivors lack some of the data, so what they had set aside was read too: to do without %s, move it away", err, strings.Join(aside, " or "))
-		}
+		r = &Recovery{from: from, to: to, keys: keys}
+		err = r.plan(ctx, aside, logger)
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
@@ -69,49 +70,66 @@ func setAsideIn(from []string) (aside []string) {
 	})
 }
 
-func (r *Recovery) plan(ctx context.Context, logger *slog.Logger) error {
-	from := r.from
+func (r *Recovery) plan(ctx context.Context, aside []string, logger *slog.Logger) error {
 	if err := datadir.CheckUnused(r.to); err != nil {
 		return err
 	}
 	scratch := &datadir.Scratch{Path: r.to}
 	r.closers = append(r.closers, scratch)
 	var survivors []*recovery.Survivor
-	var nodes []string
-	for i, path := range from {
+	for i, path := range r.from {
 		// Locking a directory twice, under two names, would succeed, and the first unlock would end both.
-		if slices.ContainsFunc(from[:i], func(earlier string) bool { return datadir.IsSame(earlier, path) }) {
+		if slices.ContainsFunc(r.from[:i], func(earlier string) bool { return datadir.IsSame(earlier, path) }) {
 			return fmt.Errorf("data directory %s is named twice", path)
 		}
 		if datadir.IsWithin(r.to, path) {
 			return fmt.Errorf("the new directory must not be inside the survivor %s", path)
 		}
-		dir, err := datadir.OpenSurvivor(path, r.keys)
+		survivor, err := r.open(ctx, path, scratch)
 		if err != nil {
 			return err
 		}
-		r.closers = append(r.closers, dir)
-		if i > 0 && dir.Cluster() != r.oldCluster {
-			return fmt.Errorf("the survivors are of different clusters: %s is of %s, and %s of %s", from[0], r.oldCluster, path, dir.Cluster())
+		survivors = append(survivors, survivor)
+	}
+	for _, path := range aside {
+		if survivor, err := r.open(ctx, path, scratch); err != nil {
+			r.damage = append(r.damage, err.Error())
+		} else {
+			survivor.SetAside, survivors, r.setAside = true, append(survivors, survivor), append(r.setAside, path)
 		}
-		if twin := slices.Index(nodes, dir.Node()); twin >= 0 {
-			return fmt.Errorf("%s and %s are copies of the same node: name only the newer", from[twin], path)
-		}
-		survivor, err := recovery.OpenSurvivor(ctx, dir.Node(), dir.FS(), dir.StorePath(), scratch.Folder)
-		if err != nil {
-			return fmt.Errorf("data directory %s cannot be read: %w", path, err)
-		}
-		for _, problem := range survivor.Damage {
-			r.damage = append(r.damage, path+": "+problem)
-		}
-		r.oldCluster, r.closers = dir.Cluster(), append(r.closers, survivor)
-		survivors, nodes = append(survivors, survivor), append(nodes, dir.Node())
 	}
 	var err error
 	if r.Plan, err = recovery.NewPlan(ctx, survivors, logger); err != nil && len(r.damage) > 0 {
 		return fmt.Errorf("%w (%s)", err, strings.Join(r.damage, "; "))
 	}
 	return err
+}
+
+// open reads a directory, which must be of the first one's cluster.
+func (r *Recovery) open(ctx context.Context, path string, scratch *datadir.Scratch) (*recovery.Survivor, error) {
+	dir, err := datadir.OpenSurvivor(path, r.keys)
+	if err != nil {
+		return nil, err
+	}
+	r.closers = append(r.closers, dir)
+	if r.pathOf == nil {
+		r.oldCluster, r.pathOf = dir.Cluster(), make(map[string]string)
+	}
+	if dir.Cluster() != r.oldCluster {
+		return nil, fmt.Errorf("the survivors are of different clusters: %s is of %s, and %s of %s", r.from[0], r.oldCluster, path, dir.Cluster())
+	}
+	if twin, found := r.pathOf[dir.Node()]; found {
+		return nil, fmt.Errorf("%s and %s are copies of the same node: name only the newer", twin, path)
+	}
+	survivor, err := recovery.OpenSurvivor(ctx, dir.Node(), dir.FS(), dir.StorePath(), scratch.Folder)
+	if err != nil {
+		return nil, fmt.Errorf("data directory %s cannot be read: %w", path, err)
+	}
+	for _, problem := range survivor.Damage {
+		r.damage = append(r.damage, path+": "+problem)
+	}
+	r.pathOf[dir.Node()], r.closers = path, append(r.closers, survivor)
+	return survivor, nil
 }
 
 // Run writes the new node's data directory, and returns the ids of the node and of its cluster.

@@ -40,11 +40,14 @@ func (r *Recovery) Report(out io.Writer) {
 			fmt.Fprintf(out, "%s:\n  %s\n\n", heading, strings.Join(lines, "\n  "))
 		}
 	}
-	var faults []string
-	for _, problem := range r.damage {
-		faults = append(faults, human.Safe(problem))
+	safe := func(texts []string) (lines []string) {
+		for _, text := range texts {
+			lines = append(lines, human.Safe(text))
+		}
+		return lines
 	}
-	section("These files are damaged. All that can be read of them is used, but a damaged replica counts for no majority", faults)
+	section("These stores had been set aside, and may be old. They are used only for what the survivors lack", safe(r.setAside))
+	section("These files are damaged. All that can be read of them is used, but a damaged replica counts for no majority", safe(r.damage))
 	if r.CatalogWhole && whole == len(r.Parts) {
 		fmt.Fprint(out, "No acknowledged write is lost: the survivors include a majority of every range, and of the catalog.\n\n")
 	} else if whole > 0 {

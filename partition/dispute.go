@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -61,6 +62,10 @@ func (n *Node) setAsideIfRoom(ctx context.Context, rangeID uint64) error {
 }
 
 func (n *Node) setAside(ctx context.Context, rangeID uint64) error {
+	// A copy that filled the disk would end the process, and leave it full.
+	if usage, size := n.store.Usage(), uint64(n.storedState(rangeID).GetSize()); usage.TotalBytes > 0 && usage.AvailBytes < size {
+		return fmt.Errorf("range %d differs from its other replicas, and keeping a copy needs %d free bytes: %w", rangeID, size, store.ErrDiskLow)
+	}
 	path, err := n.cfg.SetAside(rangeID, func(path string) error { return n.copyReplica(ctx, rangeID, path) })
 	if err == nil {
 		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", rangeID, "set_aside", path)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/fixture"
 	"trestle/partition/internal/records"
@@ -114,4 +116,13 @@ func TestASnapshotSetsAsideADisputedReplicaWhoseKeysItTakes(t *testing.T) {
 		install(behind, ahead)
 		must.Equal(t, *copies, []string{"2:x"})
 	})
+}
+
+func TestNoCopyIsBegunThatTheDiskHasNoRoomFor(t *testing.T) {
+	s, copies := startKeeping(t)
+	s.files.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 1 << 30, AvailBytes: 1})
+	s.store.CheckDisk()
+	if err := s.setAside(t.Context(), 1); !errors.Is(err, store.ErrDiskLow) || len(*copies) > 0 {
+		t.Errorf("got %v, and the copies %q", err, *copies)
+	}
 }

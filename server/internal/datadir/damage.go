@@ -58,7 +58,11 @@ func (d *Dir) SetAside(now time.Time) (string, error) {
 
 // makeAside makes a folder with the node's identity. It needs d.mu.
 func (d *Dir) makeAside(now time.Time, suffix string) (folder, error) {
-	aside := folder{d.fs, d.join(setAsidePrefix + now.UTC().Format("20060102T150405Z-") + d.identity.Node + suffix)}
+	name := setAsidePrefix + now.UTC().Format("20060102T150405Z-") + d.identity.Node + suffix
+	if d.has(name) {
+		return d.makeAside(now.Add(time.Second), suffix)
+	}
+	aside := folder{d.fs, d.join(name)}
 	if err := aside.make(); err != nil {
 		return aside, err
 	}

@@ -168,6 +168,15 @@ func TestANewerFormatIsRefusedWhateverTheCopySays(t *testing.T) {
 	wantLine(t, err, "has format 3, which is newer")
 }
 
+func TestAFailedCopyLeavesAnotherOfTheSameSecond(t *testing.T) {
+	d := must.Get(open(folder{vfs.NewMem(), "/trestle"}, false))
+	join(t, d)
+	first := must.Get(d.SetAsideCopy(time.Unix(0, 0), 1, func(string) error { return nil }))
+	_, err := d.SetAsideCopy(time.Unix(0, 0), 1, func(string) error { return errors.New("it failed") })
+	wantLine(t, err, "it failed")
+	must.Equal(t, folder{d.fs, first}.has(identityFile), true)
+}
+
 func TestAPowerCutWhileSettingAsideLosesNothing(t *testing.T) {
 	var cuts []*vfs.MemFS
 	disk, random, cutting := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 2)), false

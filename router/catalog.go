@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -112,7 +113,21 @@ func (r *Router) sendToCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 	}
 	// This lets the client's next request see the change. If it fails, the change was still made.
 	_ = r.Sync(ctx)
-	return resp.GetOutcome(), errcode.FromOutcome(resp.GetOutcome())
+	err = errcode.FromOutcome(resp.GetOutcome())
+	// The catalog says that of a table from the start of its deletion, but it is true only at the end.
+	if name := changedTable(cmd); name != nil && errcode.Is(err, errcode.TableNotFound) {
+		if table := r.catalog.Table(name.Account, name.Name); table.GetDeleting() {
+			err = cmp.Or(r.awaitFinish(ctx, table), err)
+		}
+	}
+	return resp.GetOutcome(), err
+}
+
+// changedTable returns the table that a client's command changes, other than by deleting it, or nil.
+func changedTable(cmd *clusterpb.Command) *clusterpb.TableName {
+	return cmp.Or(
+		cmd.GetAlterTable().GetTable(), cmd.GetStartRename().GetTable(), cmd.GetStartTruncation().GetTable(), cmd.GetSetProtection().GetTable(),
+		cmd.GetSetAccessPolicies().GetTable(), cmd.GetChangeAccessPolicy().GetTable(), cmd.GetSaveConsumer().GetTable())
 }
 
 // changeTables is ChangeCatalog for a command that an unfinished deletion or handover may obstruct. It finishes those first.

@@ -202,6 +202,8 @@ func TestAHalfDeletedTableTakesNoWriteOnceItHasBeenFoundMissing(t *testing.T) {
 		"a scan": func(c *cluster) error {
 			return must.ErrorOf(c.router.Query(c.t.Context(), account, tableName, router.Query{}))
 		},
+		"a rename":      func(c *cluster) error { return c.router.RenameTable(c.t.Context(), account, tableName, "renamed") },
+		"a setting":     func(c *cluster) error { return c.router.SetExpiry(c.t.Context(), account, tableName, time.Hour, "") },
 		"a description": func(c *cluster) error { return must.ErrorOf(c.router.Table(c.t.Context(), account, tableName)) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -256,6 +256,21 @@ func TestEachTruncationInAGapKeepsItsTime(t *testing.T) {
 	}
 }
 
+func TestATruncationInAGapHoldsThoughItsEntitiesWereUndeleted(t *testing.T) {
+	t.Parallel()
+	s, to, dir, ctx := startSingle(t, 1), startSingle(t, 1, "--keep-deleted=0"), t.TempDir(), t.Context()
+	fill(t, s.Client, "Orders", 2, 2)
+	s.follow(dir, backup.TakeOptions{})()
+	before := s.mark()
+	must.OK(t, s.Table("Orders").Truncate(ctx))
+	must.Get(s.Table("Orders").Insert(ctx, client.Entity{RowKey: "new"}))
+	after := s.mark()
+	must.Get(s.UndeleteTable(ctx, "Orders", client.UndeleteOptions{As: "Old"}))
+	s.follow(dir, backup.TakeOptions{})()
+	to.wantRestore(dir, backup.Choice{AsOf: before.at}, before.state)
+	to.wantRestore(dir, backup.Choice{AsOf: after.at}, after.state)
+}
+
 func TestARuleOfExpiryThatIsInDoubtInAGapIsLeftOff(t *testing.T) {
 	t.Parallel()
 	s, to, dir, ctx := startSingle(t, 1), startSingle(t, 1), t.TempDir(), t.Context()

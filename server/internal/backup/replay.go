@@ -191,7 +191,11 @@ func (r *replay) addProven(ctx context.Context, identities []age.Identity, known
 			delete(known.strays, earlier.Layout.GetId())
 			known.accounted[earlier.Layout.GetId()] = true
 		}
-		truncated := slices.IndexFunc(known.Tables, func(t Table) bool { return !stays[t.ID] && t.Record.Value.Feed() == record.Feed() })
+		truncated := slices.IndexFunc(known.Tables, func(t Table) bool {
+			// What a truncation took may have been undeleted under another name.
+			wasCut := slices.ContainsFunc(record.Truncations, func(cut *clusterpb.Truncation) bool { return cut.Layout.GetId() == t.ID })
+			return (wasCut || !stays[t.ID]) && t.Record.Value.Feed() == record.Feed()
+		})
 		rival := slices.IndexFunc(known.Tables, func(t Table) bool { return t.Account == table.Account && strings.EqualFold(t.Name, table.Name) })
 		switch {
 		case record.Restoring != nil || record.Origin != nil:

@@ -254,7 +254,7 @@ func (t *tail) storeCatalog(ctx context.Context, catalog *clusterpb.ReadCatalogR
 	var version catalogVersion
 	var usable []uint64
 	for _, table := range catalog.Tables {
-		// These change all the time, and a restore has no use for them.
+		// Consumers move on all the time, and a restore has no use for them.
 		table.Consumers = nil
 		if version.Tables = append(version.Tables, tableOf(table, 0)); table.Restoring == nil {
 			usable = append(usable, table.Layout.Id)

@@ -2,14 +2,24 @@ package consensus
 
 import (
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 
 	"trestle/test/must"
 )
 
-// The limit on a file's size is the whole process's, so this test must not be parallel.
 func TestABoltFileWhoseFirstWriteWasCutShortIsMadeAgain(t *testing.T) {
+	// The limit on a file's size is the whole process's, so the test needs one to itself.
+	const inChild = "TRESTLE_TEST_CHILD"
+	if os.Getenv(inChild) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())
+		child.Env = append(os.Environ(), inChild+"=1")
+		if output, err := child.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		return
+	}
 	for _, leftEmpty := range []bool{false, true} {
 		file := newBoltFile(t)
 		if leftEmpty {

@@ -27,7 +27,7 @@ type jsonFile struct {
 
 func (f jsonFile) rows() (rowReader, error) {
 	text, err := f.in.open()
-	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine}, annotations: map[string]string{}}, err
+	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine, keys: f.keyColumns()}, annotations: map[string]string{}}, err
 }
 
 // jsonReader is one reading of a file.
@@ -40,6 +40,9 @@ type jsonReader struct {
 	names       []string
 	members     []odata.Member
 	annotations map[string]string
+	hasNullKey  [2]bool
+	// keyNames has each key's spelling in the first row that had it.
+	keyNames [2]string
 }
 
 func (r *jsonReader) read(into *row) error {
@@ -57,7 +60,7 @@ func (r *jsonReader) read(into *row) error {
 		return err
 	}
 	fromAZ := r.dropETag()
-	keys := r.findKeys(r.names)
+	keys := r.keepKeyNames(r.findKeys(r.names), fromAZ)
 	if keys.timestamp >= 0 {
 		r.annotateTimestamp(r.members[keys.timestamp])
 	}
@@ -77,12 +80,38 @@ func (r *jsonReader) read(into *row) error {
 	return nil
 }
 
+// keepKeyNames stops a row that lacks a key from using a member of a like name, as "_id" is for "id".
+func (r *jsonReader) keepKeyNames(keys keyIndexes, fromAZ bool) keyIndexes {
+	wanted := r.keyColumns()
+	// az spells the keys exactly, and leaves out one that is empty.
+	isExact := fromAZ && keys.native && slices.Contains(r.names, timestamp)
+	for i, at := range keys.at {
+		switch {
+		case at < 0:
+		case r.names[at] == wanted[i]:
+			r.keyNames[i] = cmp.Or(r.keyNames[i], wanted[i])
+		case isExact || r.hasNullKey[i]:
+			keys.at[i] = -1
+		default:
+			r.keyNames[i] = cmp.Or(r.keyNames[i], r.names[at])
+			// Another case is another spelling, but other punctuation may be another member.
+			keys.at[i] = slices.IndexFunc(r.names, func(name string) bool { return strings.EqualFold(name, r.keyNames[i]) })
+		}
+	}
+	return keys
+}
+
 func (r *jsonReader) decode() error {
 	r.names, r.members = r.names[:0], r.members[:0]
 	clear(r.annotations)
+	r.hasNullKey = [2]bool{}
 	return readObject(&r.reader, r.scanner.line, r.scanner.text, func(m odata.Member) error {
 		switch owner, isType := cutSuffixFold(m.Name, odata.TypeSuffix); {
-		case m.Kind == 'n' || strings.HasPrefix(strings.TrimPrefix(m.Name, "@"), odata.MetadataPrefix):
+		case m.Kind == 'n':
+			if i := slices.Index(r.scanner.keys[:], m.Name); i >= 0 {
+				r.hasNullKey[i] = true
+			}
+		case strings.HasPrefix(strings.TrimPrefix(m.Name, "@"), odata.MetadataPrefix):
 		case isType:
 			r.annotations[owner] = m.Text
 		default:
@@ -104,7 +133,11 @@ func readObject(reader *odata.Reader, line int, text []byte, visit func(odata.Me
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line += bytes.Count(text[:min(int(syntax.ByteOffset), len(text))], []byte("\n"))
-		return badRow(line, syntax.JSONPointer.LastToken(), fmt.Errorf("the JSON is malformed: %w", syntax.Err))
+		member := syntax.JSONPointer
+		for member.Parent() != "" {
+			member = member.Parent()
+		}
+		return badRow(line, member.LastToken(), fmt.Errorf("the JSON is malformed: %w", syntax.Err))
 	}
 	return err
 }

@@ -23,6 +23,8 @@ type jsonScanner struct {
 	in *bufio.Reader
 	// byLine ends an unfinished object with its line, so that the next can be read.
 	byLine bool
+	// keys are the names of the key columns.
+	keys [2]string
 
 	// The latest object began on line.
 	line, linesRead int
@@ -35,7 +37,10 @@ type jsonScanner struct {
 	partial bool
 }
 
-var errLineEnds = errors.New("the line ends before its object does")
+var (
+	errLineEnds     = errors.New("the line ends before its object does")
+	errListedEntity = errors.New(`this object begins with a list called "items" or "value", as a page of entities does, but has a key of its own: put another member first`)
+)
 
 // scan reads the next entity's text, or returns io.EOF.
 func (s *jsonScanner) scan() error {
@@ -103,7 +108,22 @@ func (s *jsonScanner) closeList() error {
 	}
 	err := s.scanObject(false)
 	s.partial = s.partial || hasNextPage(s.text)
+	if err == nil && s.hasKey(s.text) {
+		return &RowError{s.line, "", errListedEntity}
+	}
 	return err
+}
+
+// hasKey reports whether the members after a list, with a brace before them, include a key.
+func (s *jsonScanner) hasKey(rest []byte) bool {
+	object := append([]byte("{"), bytes.TrimLeft(rest[1:], ", \t\r\n")...)
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	var names []string
+	for _, err := decoder.ReadToken(); err == nil && decoder.PeekKind() == '"'; err = decoder.SkipValue() {
+		token, _ := decoder.ReadToken() // After an error, no name matches.
+		names = append(names, token.String())
+	}
+	return findName(names, s.keys[0]) >= 0 || findName(names, s.keys[1]) >= 0
 }
 
 // listOpening returns an object up to the bracket of its list of entities, if it is a page from az or REST, or else nil.
@@ -133,7 +153,7 @@ func hasNextPage(around []byte) bool {
 func (s *jsonScanner) scanObject(endsWithLine bool) error {
 	s.text = append(s.text[:0], '{')
 	inString, escaped := false, false
-	for depth := 1; depth > 0; {
+	for depth, lists := 1, 0; depth > 0; {
 		c, err := s.in.ReadByte()
 		switch {
 		case errors.Is(err, io.EOF) && endsWithLine:
@@ -160,6 +180,11 @@ func (s *jsonScanner) scanObject(endsWithLine bool) error {
 			depth++
 		case c == '}':
 			depth--
+		case c == '[':
+			lists++
+		case c == ']':
+			lists--
+		case depth > 1 || lists > 0: // Nested JSON may be kept as text, and so must stay as it is.
 		case c == 'N' && s.wrapNonFinite("NaN"), c == 'I' && s.wrapNonFinite("Infinity"):
 			continue
 		}

@@ -315,6 +315,17 @@ func TestJSONFiles(t *testing.T) {
 		"the JavaScript SDK":                 {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
 		"numbers":                            {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
 		"nested JSON as text":                {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]entity.Type{"A": entity.TypeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
+		"a NaN in nested JSON":               {file: keys + `"1","A":[1.5,NaN]}`, options: Options{Types: map[string]entity.Type{"A": entity.TypeString}}, faults: lines(`line 1, column "A": the JSON is malformed`)},
+		"an entity that begins with a list called items": {
+			file: `{"items":[], "total":{"a":1},"partitionKey":"p","rowKey":"1"}` + "\n" + keys + `"2"}`, faults: lines("stopped: line 1: " + errListedEntity.Error()),
+		},
+		"a row that lacks its key, and has a like name": {
+			file:    strings.Join(lines(`{"_id":"a","id":null}`, `{"_id":"b","id":"1"}`, `{"_id":"c"}`, `{"ID":"2"}`), "\n"),
+			options: Options{Partition: new("p"), RowKey: "id"}, entities: lines("p/1 _id:String=b", "p/2"), faults: lines(`line 1: there is no "id"`, `line 3: there is no "id"`),
+		},
+		"az, with an empty key and a like name": {
+			file: `{"PartitionKey":"p","row_key":"x","Timestamp":"2024-05-17T09:30:00Z","etag":"W/\"datetime'x'\""}`, entities: lines("p/ row_key:String=x"),
+		},
 		"a renamed Timestamp": {
 			file: keys + `"1","Timestamp":"2024-05-17T09:30:00Z"}` + keys + `"2","Timestamp":"soon"}`, options: Options{Rename: map[string]string{"Timestamp": "Was"}},
 			entities: lines("p/1 Was:DateTime=2024-05-17T09:30:00Z", "p/2 Was:String=soon"),

@@ -23,7 +23,11 @@ type Account struct {
 }
 
 // String leaves out the credentials.
-func (a Account) String() string { return a.Name + " at " + cmp.Or(a.TableEndpoint, a.GrpcEndpoint) }
+func (a Account) String() string {
+	// The endpoint may be a SAS URL that was pasted whole.
+	endpoint, _, _ := strings.Cut(cmp.Or(a.TableEndpoint, a.GrpcEndpoint), "?")
+	return a.Name + " at " + endpoint
+}
 
 // ParseAccount reads a connection string, which may be for Azure or any other table service.
 // With [WithTokenSource], the string needs no credential.

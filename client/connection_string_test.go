@@ -120,3 +120,10 @@ func TestAnAccountsConnectionStringReadsBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAccountIsShownWithoutASignatureInItsEndpoint(t *testing.T) {
+	account, err := ParseAccount("AccountName=shop;TableEndpoint=https://db:10002/shop?sv=1&sig=" + secret + ";SharedAccessSignature=sv=1&sig=" + secret)
+	if got := account.String(); err != nil || got != "shop at https://db:10002/shop" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -79,11 +79,11 @@ func (c Config) checkKeys() error {
 func checkURL(text string, mayBePlain bool) error {
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" {
-		return fmt.Errorf("%.200q is not a URL", text)
+		return fmt.Errorf("%.200q is not a URL", withoutSecrets(text))
 	}
 	addr, _ := netip.ParseAddr(u.Hostname())
 	if u.Scheme == "https" || u.Scheme == "http" && mayBePlain && (addr.IsLoopback() || u.Hostname() == "localhost") {
 		return nil
 	}
-	return fmt.Errorf("%.200q must begin with https://, unless the issuer is on loopback", u.Redacted())
+	return fmt.Errorf("%.200q must begin with https://, unless the issuer is on loopback", withoutSecrets(text))
 }

@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -102,8 +104,16 @@ func (c Config) newClient() (issuerClient, error) {
 	return client, nil
 }
 
-func (c issuerClient) get(ctx context.Context, url string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func (c issuerClient) get(ctx context.Context, address string) (document []byte, err error) {
+	defer func() {
+		if failed, ok := errors.AsType[*url.Error](err); ok {
+			err = failed.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", withoutSecrets(address), err)
+		}
+	}()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -116,14 +126,15 @@ func (c issuerClient) get(ctx context.Context, url string) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answers with the status %d", url, response.StatusCode)
+		return nil, fmt.Errorf("it answers with the status %d", response.StatusCode)
 	}
-	document, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxDocumentBytes))
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", url, err)
-	}
-	return document, nil
+	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxDocumentBytes))
 }
+
+var secretsInURL = regexp.MustCompile(`(//)[^/]*@|\?.*`)
+
+// withoutSecrets leaves out any password, and the query, which may hold a signature. The URL need not be valid.
+func withoutSecrets(address string) string { return secretsInURL.ReplaceAllString(address, "$1") }
 
 // parseKeys leaves out the keys that it can't use, so that one of a new kind does not take the others with it.
 func parseKeys(document []byte) (usable []jose.JSONWebKey, _ error) {

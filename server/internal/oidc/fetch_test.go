@@ -64,20 +64,24 @@ func TestFetching(t *testing.T) {
 		change func(*Config)
 		want   string
 	}{
-		"discovery":           {func(*Config) {}, "<nil>"},
-		"keys at a URL":       {func(c *Config) { c.Issuer, c.Keys = issuer.URL, issuer.URL+"/keys" }, "<nil>"},
-		"keys in a file":      {func(c *Config) { c.Issuer, c.Keys = issuer.URL, must.TempFile(t, set) }, "<nil>"},
-		"no authority":        {func(c *Config) { c.CAFile = "" }, "certificate"},
-		"no token":            {func(c *Config) { c.TokenFile = "" }, "status 401"},
-		"another name":        {func(c *Config) { c.Issuer = issuer.URL + "/good" }, "calls itself"},
-		"keys in plain text":  {func(c *Config) { c.Issuer = issuer.URL + "/plain/" }, "must begin with https://"},
-		"moved to plain text": {func(c *Config) { c.Keys = issuer.URL + "/moved" }, "must begin with https://"},
-		"huge":                {func(c *Config) { c.Keys = issuer.URL + "/huge" }, "too large"},
+		"discovery":            {func(*Config) {}, "<nil>"},
+		"keys at a URL":        {func(c *Config) { c.Issuer, c.Keys = issuer.URL, issuer.URL+"/keys" }, "<nil>"},
+		"keys in a file":       {func(c *Config) { c.Issuer, c.Keys = issuer.URL, must.TempFile(t, set) }, "<nil>"},
+		"no authority":         {func(c *Config) { c.CAFile = "" }, "certificate"},
+		"no token":             {func(c *Config) { c.TokenFile = "" }, "status 401"},
+		"another name":         {func(c *Config) { c.Issuer = issuer.URL + "/good" }, "calls itself"},
+		"keys in plain text":   {func(c *Config) { c.Issuer = issuer.URL + "/plain/" }, "must begin with https://"},
+		"moved to plain text":  {func(c *Config) { c.Keys = issuer.URL + "/moved" }, "must begin with https://"},
+		"a signature, refused": {func(c *Config) { c.Keys, c.TokenFile = issuer.URL+"/keys?sig=SECRET", "" }, "/keys: it answers with the status 401"},
+		"a password, unsent": {func(c *Config) {
+			c.Keys, c.CAFile = strings.Replace(issuer.URL, "//", "//SECRET@", 1)+"?sig=SECRET", ""
+		}, issuer.URL + ": tls"},
+		"huge": {func(c *Config) { c.Keys = issuer.URL + "/huge" }, "too large"},
 	} {
 		cfg := private
 		test.change(&cfg)
 		must.OK(t, cfg.Check())
-		if keys, err := cfg.fetchKeys(t.Context()); !strings.Contains(fmt.Sprint(err), test.want) || err == nil && len(keys) != 1 {
+		if keys, err := cfg.fetchKeys(t.Context()); !strings.Contains(fmt.Sprint(err), test.want) || strings.Contains(fmt.Sprint(err), "SECRET") || err == nil && len(keys) != 1 {
 			t.Errorf("%s: got %d keys and %v, want %s", name, len(keys), err, test.want)
 		}
 	}

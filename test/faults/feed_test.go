@@ -75,20 +75,27 @@ func (f *feed) write(a *actor) {
 
 // deleteInBulk makes one try of each, since the feed has to agree with the table whatever becomes of it.
 func deleteInBulk(a *actor) {
-	try := func(what string, request func(context.Context, *client.Table) error) {
+	try := func(what string, request func(context.Context, *client.Table) error) history.Outcome {
 		ctx, cancel := a.request()
 		defer cancel()
-		a.expect(what+" of "+followedTable, outcomeOf(request(ctx, a.anyTable(followedTable))), history.OK, history.Refused)
+		outcome := outcomeOf(request(ctx, a.anyTable(followedTable)))
+		a.expect(what+" of "+followedTable, outcome, history.OK, history.Refused)
+		return outcome
 	}
 	try("deleting a partition", func(ctx context.Context, t *client.Table) error {
 		return t.DeletePartition(ctx, fmt.Sprint("p", a.random.IntN(6)))
 	})
-	try("writing an anchor", func(ctx context.Context, t *client.Table) error {
+	anchor := try("writing an anchor", func(ctx context.Context, t *client.Table) error {
 		return must.ErrorOf(t.InsertOrReplace(ctx, client.Entity{PartitionKey: fmt.Sprint(anchorPrefix, a.random.IntN(8))}))
 	})
 	// The first comes early, so that a reader that falls behind still meets one.
-	if a.random.IntN(3) == 0 || a.counts.all()["truncated rows in the feed"] == 0 {
-		try("a truncation", func(ctx context.Context, t *client.Table) error { return t.Truncate(ctx) })
+	// Repeating it until the reader had would keep a slow cluster's table fenced, and so keep the reader out.
+	const begun = "truncations begun after an anchor"
+	if a.random.IntN(3) == 0 || anchor == history.OK && a.counts.all()[begun] == 0 {
+		truncation := try("a truncation", func(ctx context.Context, t *client.Table) error { return t.Truncate(ctx) })
+		if anchor == history.OK && truncation != history.Refused {
+			a.counts.add(begun, 1)
+		}
 	}
 }
 

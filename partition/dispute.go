@@ -25,7 +25,7 @@ const copyMemory = 64 << 20
 // retireState comes between a replica's stop and the end of its state. If it fails, the state must stay.
 func (n *Node) retireState(ctx context.Context, r *replica.Replica) error {
 	if r.Disputed() {
-		if err := n.setAsideIfRoom(ctx, r.RangeID); err != nil {
+		if err := n.setAsideSparingReserve(ctx, r.RangeID); err != nil {
 			return err
 		}
 	}
@@ -41,20 +41,25 @@ func (n *Node) storedDispute(rangeID uint64) []*clusterpb.Copy {
 	return scrubs.Disputed
 }
 
-// passOnDispute comes before a split's commit. A child that this node keeps inherits the dispute. The keys of any other
-// are about to be deleted, and a split can't wait for room, so their copy may use the disk's reserve.
-func (n *Node) passOnDispute(batch *pebble.Batch, parentID, childID uint64, kept bool) error {
-	switch copies := n.storedDispute(parentID); {
-	case len(copies) == 0:
-		return nil
-	case kept:
+// passOnDispute comes before the commit of a split whose child this node keeps.
+func (n *Node) passOnDispute(batch *pebble.Batch, parentID, childID uint64) error {
+	if copies := n.storedDispute(parentID); len(copies) > 0 {
 		return records.Put(batch, keys.Scrubs(childID), &clusterpb.Scrubs{Disputed: copies})
-	default:
-		return n.setAside(context.WithoutCancel(n.ctx), parentID)
 	}
+	return nil
 }
 
-func (n *Node) setAsideIfRoom(ctx context.Context, rangeID uint64) error {
+// setAsideBeforeSplit comes before the commit of a split that deletes its child's keys from this node.
+// A split can't wait for room, so the copy may use the disk's reserve.
+func (n *Node) setAsideBeforeSplit(parentID uint64) error {
+	if len(n.storedDispute(parentID)) == 0 {
+		return nil
+	}
+	return n.setAside(context.WithoutCancel(n.ctx), parentID)
+}
+
+// setAsideSparingReserve is for callers that can try again when there is room.
+func (n *Node) setAsideSparingReserve(ctx context.Context, rangeID uint64) error {
 	if n.store.Low() {
 		return store.ErrDiskLow
 	}
@@ -62,11 +67,13 @@ func (n *Node) setAsideIfRoom(ctx context.Context, rangeID uint64) error {
 }
 
 func (n *Node) setAside(ctx context.Context, rangeID uint64) error {
+	state := n.storedState(rangeID)
 	// A copy that filled the disk would end the process, and leave it full.
-	if usage, size := n.store.Usage(), uint64(n.storedState(rangeID).GetSize()); usage.TotalBytes > 0 && usage.AvailBytes < size {
+	if usage, size := n.store.Usage(), uint64(state.GetSize()); usage.TotalBytes > 0 && usage.AvailBytes < size {
 		return fmt.Errorf("range %d differs from its other replicas, and keeping a copy needs %d free bytes: %w", rangeID, size, store.ErrDiskLow)
 	}
-	path, err := n.cfg.SetAside(rangeID, func(path string) error { return n.copyReplica(ctx, rangeID, path) })
+	held := keys.SpanOf(state.GetRange().GetSpan())
+	path, err := n.cfg.SetAside(rangeID, func(path string) error { return n.copyReplica(ctx, rangeID, held, path) })
 	if err == nil {
 		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", rangeID, "set_aside", path)
 	}
@@ -74,12 +81,11 @@ func (n *Node) setAside(ctx context.Context, rangeID uint64) error {
 }
 
 // copyReplica makes a store that a recovery can read, with the replica and whatever the node has of the catalog.
-func (n *Node) copyReplica(ctx context.Context, rangeID uint64, path string) error {
+func (n *Node) copyReplica(ctx context.Context, rangeID uint64, held keys.Span, path string) error {
 	to, err := store.Open(store.Config{FS: n.cfg.FS, Path: path, Logger: n.cfg.Logger, Memory: copyMemory})
 	if err != nil {
 		return err
 	}
-	held := keys.SpanOf(n.storedState(rangeID).GetRange().GetSpan())
 	for _, span := range append(store.SpansOf(rangeID, held), keys.RangeRecords(keys.CatalogID)) {
 		err = errors.Join(err, to.CopyFrom(ctx, n.store.State, span))
 	}

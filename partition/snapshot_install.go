@@ -92,7 +92,7 @@ func (n *Node) replaceState(ctx context.Context, s *replicaSlot, old *replica.Re
 	}
 	// A frozen replica's entities don't change, so it can be copied while it runs.
 	if absorbed != nil && len(n.storedDispute(absorbed.rangeID)) > 0 {
-		if err := n.setAsideIfRoom(ctx, absorbed.rangeID); err != nil {
+		if err := n.setAsideSparingReserve(ctx, absorbed.rangeID); err != nil {
 			return err
 		}
 	}

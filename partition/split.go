@@ -79,7 +79,7 @@ func (n *Node) applySplit(r *replica.Replica, batch *pebble.Batch, parent *clust
 	}
 	if !kept {
 		return afterwards, errors.Join(
-			n.passOnDispute(batch, r.RangeID, s.rangeID, false),
+			n.setAsideBeforeSplit(r.RangeID),
 			records.Clear(batch, keys.WithEntities(span)...), data.Tables.AfterSplit(batch, parent.Range, child.Range, false))
 	}
 	if s.record = (&clusterpb.ReplicaRecord{Replica: r.Self.Replica}); batch.Empty() {
@@ -87,5 +87,5 @@ func (n *Node) applySplit(r *replica.Replica, batch *pebble.Batch, parent *clust
 	}
 	return afterwards, errors.Join(
 		s.stop(), table.SeedChild(batch, r.RangeID, child), data.Tables.AfterSplit(batch, parent.Range, child.Range, true),
-		n.passOnDispute(batch, r.RangeID, s.rangeID, true), records.Put(batch, keys.Replica(s.rangeID), s.record))
+		n.passOnDispute(batch, r.RangeID, s.rangeID), records.Put(batch, keys.Replica(s.rangeID), s.record))
 }

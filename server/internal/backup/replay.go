@@ -333,8 +333,11 @@ func (e expiryRules) follow(version *catalogVersion, until entity.Ticks) {
 // hasExpired leaves a row that can't be decoded to the check that reports it.
 func (e expiryRules) hasExpired(key, value []byte) bool {
 	return slices.ContainsFunc(e[keys.TableID(key)], func(r expiryRule) bool {
+		if !r.propagated {
+			return false
+		}
 		row := entity.Row{Position: key[keys.PrefixSize:], Value: value, Rules: r.rules}
 		_, err := row.Decode()
-		return err == nil && r.propagated && row.ExpiresAt(r.settings.Expiry) <= r.until && (!r.replaced || row.Timestamp() <= r.until)
+		return err == nil && row.ExpiresAt(r.settings.Expiry) <= r.until && (!r.replaced || row.Timestamp() <= r.until)
 	})
 }

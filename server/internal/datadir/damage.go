@@ -92,12 +92,18 @@ func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath st
 	return aside.path, nil
 }
 
+// setAsideNames lists what has been set aside, oldest first. Whoever opens the directory reports a failure to list it.
+func (f folder) setAsideNames() []string {
+	names, _ := f.fs.List(f.path)
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, setAsidePrefix) })
+}
+
 // SetAsideStores returns the folders in a data directory that each hold all that it had under an earlier node's id.
 func SetAsideStores(path string) (paths []string) {
 	f := folder{vfs.Default, path}
-	names, _ := f.fs.List(path) // Whoever opens the directory reports that.
-	for _, name := range slices.Sorted(slices.Values(names)) {
-		if strings.HasPrefix(name, setAsidePrefix) && !strings.Contains(name, rangeCopyInfix) {
+	for _, name := range f.setAsideNames() {
+		if !strings.Contains(name, rangeCopyInfix) {
 			paths = append(paths, f.join(name))
 		}
 	}
@@ -106,11 +112,8 @@ func SetAsideStores(path string) (paths []string) {
 
 // SetAsideBytes returns the size of all that has been set aside, and nobody has deleted yet.
 func (d *Dir) SetAsideBytes() (bytes int64) {
-	names, _ := d.fs.List(d.path) // It is only for show.
-	for _, name := range names {
-		if strings.HasPrefix(name, setAsidePrefix) {
-			bytes += d.sizeOf(d.join(name))
-		}
+	for _, name := range d.setAsideNames() {
+		bytes += d.sizeOf(d.join(name))
 	}
 	return bytes
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"trestle/partition/encryption"
 )
@@ -90,11 +89,8 @@ func (d *Dir) recordKeys(needed []string) error {
 
 // SetAsideKeys returns the ids of the keys that the files which have been set aside may be under. Nothing rewrites those.
 func (d *Dir) SetAsideKeys() (needed []string) {
-	names, _ := d.fs.List(d.path) // It is only for show.
-	for _, name := range names {
-		if strings.HasPrefix(name, setAsidePrefix) {
-			needed = union(needed, folder{d.fs, d.join(name)}.neededKeys())
-		}
+	for _, name := range d.setAsideNames() {
+		needed = union(needed, folder{d.fs, d.join(name)}.neededKeys())
 	}
 	return needed
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -117,21 +118,17 @@ func (s *jsonScanner) closeList() error {
 // hasKey reports whether the members after a list, with a brace before them, include a key.
 func (s *jsonScanner) hasKey(rest []byte) bool {
 	object := append([]byte("{"), bytes.TrimLeft(rest[1:], ", \t\r\n")...)
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	var names []string
-	for _, err := decoder.ReadToken(); err == nil && decoder.PeekKind() == '"'; err = decoder.SkipValue() {
-		token, _ := decoder.ReadToken() // After an error, no name matches.
-		names = append(names, token.String())
+	for name := range memberNames(object) {
+		names = append(names, name)
 	}
 	return findName(names, s.keys[0]) >= 0 || findName(names, s.keys[1]) >= 0
 }
 
 // listOpening returns an object up to the bracket of its list of entities, if it is a page from az or REST, or else nil.
 func listOpening(object []byte) []byte {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	for _, err := decoder.ReadToken(); err == nil; err = decoder.SkipValue() {
-		token, _ := decoder.ReadToken() // After an error, no name matches.
-		switch name := token.String(); {
+	for name, decoder := range memberNames(object) {
+		switch {
 		case (name == "items" || name == "value") && decoder.PeekKind() == '[':
 			_, _ = decoder.ReadToken() // It has been peeked at.
 			return object[:decoder.InputOffset()]
@@ -140,6 +137,18 @@ func listOpening(object []byte) []byte {
 		}
 	}
 	return nil
+}
+
+// memberNames yields the name of each member, and a decoder that is at its value, as far as the object is well formed.
+func memberNames(object []byte) iter.Seq2[string, *jsontext.Decoder] {
+	return func(yield func(string, *jsontext.Decoder) bool) {
+		decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+		for _, err := decoder.ReadToken(); err == nil && decoder.PeekKind() == '"'; err = decoder.SkipValue() {
+			if token, err := decoder.ReadToken(); err != nil || !yield(token.String(), decoder) {
+				return
+			}
+		}
+	}
 }
 
 // hasNextPage reports whether the text around a list has a continuation token. It searches rather than decodes,

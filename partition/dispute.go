@@ -19,8 +19,12 @@ import (
 // remembers it until all agree again. A snapshot or a removal may then still take its place, as when the others have
 // moved on while its node was down, but only after it has been copied to where nothing deletes it.
 
-// copyMemory is the budget of the store that takes such a copy.
-const copyMemory = 64 << 20
+const (
+	// copyMemory is the budget of the store that takes such a copy.
+	copyMemory = 64 << 20
+	// countedCopyBytes is how much of a replica is counted, before the room that its copy needs is estimated from its files.
+	countedCopyBytes = 16 << 20
+)
 
 // retireState comes between a replica's stop and the end of its state. If it fails, the state must stay.
 func (n *Node) retireState(ctx context.Context, r *replica.Replica) error {
@@ -67,13 +71,17 @@ func (n *Node) setAsideSparingReserve(ctx context.Context, rangeID uint64) error
 }
 
 func (n *Node) setAside(ctx context.Context, rangeID uint64) error {
-	state := n.storedState(rangeID)
+	held := keys.SpanOf(n.storedState(rangeID).GetRange().GetSpan())
+	spans := append(store.SpansOf(rangeID, held), keys.RangeRecords(keys.CatalogID))
 	// A copy that filled the disk would end the process, and leave it full.
-	if usage, size := n.store.Usage(), uint64(state.GetSize()); usage.TotalBytes > 0 && usage.AvailBytes < size {
+	size, err := n.store.SizeOf(spans, countedCopyBytes)
+	if err != nil {
+		return err
+	}
+	if usage := n.store.Usage(); usage.TotalBytes > 0 && usage.AvailBytes < uint64(size) {
 		return fmt.Errorf("range %d differs from its other replicas, and keeping a copy needs %d free bytes: %w", rangeID, size, store.ErrDiskLow)
 	}
-	held := keys.SpanOf(state.GetRange().GetSpan())
-	path, err := n.cfg.SetAside(rangeID, func(path string) error { return n.copyReplica(ctx, rangeID, held, path) })
+	path, err := n.cfg.SetAside(rangeID, func(path string) error { return n.copyReplica(ctx, rangeID, spans, path) })
 	if err == nil {
 		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", rangeID, "set_aside", path)
 	}
@@ -81,12 +89,12 @@ func (n *Node) setAside(ctx context.Context, rangeID uint64) error {
 }
 
 // copyReplica makes a store that a recovery can read, with the replica and whatever the node has of the catalog.
-func (n *Node) copyReplica(ctx context.Context, rangeID uint64, held keys.Span, path string) error {
+func (n *Node) copyReplica(ctx context.Context, rangeID uint64, spans keys.Spans, path string) error {
 	to, err := store.Open(store.Config{FS: n.cfg.FS, Path: path, Logger: n.cfg.Logger, Memory: copyMemory})
 	if err != nil {
 		return err
 	}
-	for _, span := range append(store.SpansOf(rangeID, held), keys.RangeRecords(keys.CatalogID)) {
+	for _, span := range spans {
 		err = errors.Join(err, to.CopyFrom(ctx, n.store.State, span))
 	}
 	mark := integrity.Damaged("this is only a copy of range %d, whose replicas differed", rangeID)

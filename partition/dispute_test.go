@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/fixture"
@@ -125,4 +126,15 @@ func TestNoCopyIsBegunThatTheDiskHasNoRoomFor(t *testing.T) {
 	if err := s.setAside(t.Context(), 1); !errors.Is(err, store.ErrDiskLow) || len(*copies) > 0 {
 		t.Errorf("got %v, and the copies %q", err, *copies)
 	}
+}
+
+func TestTheRoomForACopyIsNotJudgedByASizeThatMayBeWrong(t *testing.T) {
+	s, copies := startKeeping(t)
+	s.files.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 1 << 30, AvailBytes: 1 << 20})
+	s.store.CheckDisk()
+	state := s.storedState(1)
+	state.Size = 1 << 40
+	must.OK(t, s.store.State.Set(keys.State(1), must.Get(proto.Marshal(state)), nil))
+	must.OK(t, s.setAside(t.Context(), 1))
+	must.Equal(t, len(*copies), 1)
 }

@@ -27,7 +27,8 @@ type jsonFile struct {
 
 func (f jsonFile) rows() (rowReader, error) {
 	text, err := f.in.open()
-	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine, keys: f.keyColumns()}, annotations: map[string]string{}}, err
+	hasKeys := func(names []string) bool { return f.findKeys(names).missing(f.schema) == nil }
+	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine, hasKeys: hasKeys}, annotations: map[string]string{}}, err
 }
 
 // jsonReader is one reading of a file.
@@ -60,7 +61,10 @@ func (r *jsonReader) read(into *row) error {
 		return err
 	}
 	fromAZ := r.dropETag()
-	keys := r.keepKeyNames(r.findKeys(r.names), fromAZ)
+	keys := r.findKeys(r.names)
+	if err := r.keepKeyNames(&keys, fromAZ); err != nil {
+		return err
+	}
 	if keys.timestamp >= 0 {
 		r.annotateTimestamp(r.members[keys.timestamp])
 	}
@@ -81,24 +85,35 @@ func (r *jsonReader) read(into *row) error {
 }
 
 // keepKeyNames stops a row that lacks a key from using a member of a like name, as "_id" is for "id".
-func (r *jsonReader) keepKeyNames(keys keyIndexes, fromAZ bool) keyIndexes {
-	wanted := r.keyColumns()
+// Another case is another spelling, but other punctuation may be another member, so a file must keep to one.
+func (r *jsonReader) keepKeyNames(keys *keyIndexes, fromAZ bool) error {
 	// az spells the keys exactly, and leaves out one that is empty.
 	isExact := fromAZ && keys.native && slices.Contains(r.names, timestamp)
-	for i, at := range keys.at {
+	for i, wanted := range r.keyColumns() {
+		at, line := keys.at[i], r.scanner.line
+		if at < 0 && !r.hasNullKey[i] {
+			continue
+		}
+		found := wanted
 		switch {
-		case at < 0:
-		case r.names[at] == wanted[i]:
-			r.keyNames[i] = cmp.Or(r.keyNames[i], wanted[i])
+		case at >= 0 && r.names[at] == wanted:
 		case isExact || r.hasNullKey[i]:
 			keys.at[i] = -1
 		default:
-			r.keyNames[i] = cmp.Or(r.keyNames[i], r.names[at])
-			// Another case is another spelling, but other punctuation may be another member.
-			keys.at[i] = slices.IndexFunc(r.names, func(name string) bool { return strings.EqualFold(name, r.keyNames[i]) })
+			found = r.names[at]
+		}
+		r.keyNames[i] = cmp.Or(r.keyNames[i], found)
+		switch first := r.keyNames[i]; {
+		case strings.EqualFold(found, first):
+		case strings.EqualFold(found, wanted):
+			return &RowError{line, "", fmt.Errorf("earlier rows have %.80q but no %.80q, so it is unclear which is the key: give every row the same one", first, wanted)}
+		default:
+			if keys.at[i] = slices.IndexFunc(r.names, func(name string) bool { return strings.EqualFold(name, first) }); keys.at[i] < 0 {
+				return badRow(line, "", fmt.Errorf("there is no %.80q, which earlier rows have as their key", first))
+			}
 		}
 	}
-	return keys
+	return nil
 }
 
 func (r *jsonReader) decode() error {
@@ -108,8 +123,8 @@ func (r *jsonReader) decode() error {
 	return readObject(&r.reader, r.scanner.line, r.scanner.text, func(m odata.Member) error {
 		switch owner, isType := cutSuffixFold(m.Name, odata.TypeSuffix); {
 		case m.Kind == 'n':
-			if i := slices.Index(r.scanner.keys[:], m.Name); i >= 0 {
-				r.hasNullKey[i] = true
+			for i, key := range r.keyColumns() {
+				r.hasNullKey[i] = r.hasNullKey[i] || strings.EqualFold(key, m.Name)
 			}
 		case strings.HasPrefix(strings.TrimPrefix(m.Name, "@"), odata.MetadataPrefix):
 		case isType:
@@ -209,6 +224,8 @@ func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ b
 	switch {
 	case m.IsNested() && typ != entity.TypeString:
 		return readNested(into, c, m, annotation)
+	case m.IsNested() && r.scanner.wrappedNested && strings.Contains(m.Text, nonFinitePrefix):
+		return errors.New("its JSON has a NaN or an Infinity, so it is not valid and can't be kept as text")
 	case typ != 0:
 	case annotation != "":
 		typ, err = ParseType(annotation)

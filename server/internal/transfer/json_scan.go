@@ -24,12 +24,14 @@ type jsonScanner struct {
 	in *bufio.Reader
 	// byLine ends an unfinished object with its line, so that the next can be read.
 	byLine bool
-	// keys are the names of the key columns.
-	keys [2]string
+	// hasKeys reports whether members of these names would make an entity.
+	hasKeys func(names []string) bool
 
 	// The latest object began on line.
 	line, linesRead int
 	text            []byte
+	// wrappedNested says that text has a NaN or an Infinity below its own members, which is no longer as it was written.
+	wrappedNested bool
 	// inList is set inside a list of entities, and wrapped if that list is a member of an object.
 	inList, wrapped bool
 	// bare is set after an entity outside any list, and listed after the end of a list.
@@ -40,7 +42,7 @@ type jsonScanner struct {
 
 var (
 	errLineEnds     = errors.New("the line ends before its object does")
-	errListedEntity = errors.New(`this object begins with a list called "items" or "value", as a page of entities does, but has a key of its own: put another member first`)
+	errListedEntity = errors.New(`this object begins with a list called "items" or "value", as a page of entities does, but has keys of its own: put another member first if it is an entity, or import the list alone if it is a page`)
 )
 
 // scan reads the next entity's text, or returns io.EOF.
@@ -109,20 +111,20 @@ func (s *jsonScanner) closeList() error {
 	}
 	err := s.scanObject(false)
 	s.partial = s.partial || hasNextPage(s.text)
-	if err == nil && s.hasKey(s.text) {
+	if err == nil && s.hasKeys(namesAfterList(s.text)) {
 		return &RowError{s.line, "", errListedEntity}
 	}
 	return err
 }
 
-// hasKey reports whether the members after a list, with a brace before them, include a key.
-func (s *jsonScanner) hasKey(rest []byte) bool {
-	object := append([]byte("{"), bytes.TrimLeft(rest[1:], ", \t\r\n")...)
-	var names []string
-	for name := range memberNames(object) {
-		names = append(names, name)
+// namesAfterList takes the members after a list, with a brace before them. It leaves out those that are null.
+func namesAfterList(rest []byte) (names []string) {
+	for name, decoder := range memberNames(append([]byte("{"), bytes.TrimLeft(rest[1:], ", \t\r\n")...)) {
+		if decoder.PeekKind() != 'n' {
+			names = append(names, name)
+		}
 	}
-	return findName(names, s.keys[0]) >= 0 || findName(names, s.keys[1]) >= 0
+	return names
 }
 
 // listOpening returns an object up to the bracket of its list of entities, if it is a page from az or REST, or else nil.
@@ -160,7 +162,7 @@ func hasNextPage(around []byte) bool {
 
 // scanObject reads to the end of an object whose opening brace has been read.
 func (s *jsonScanner) scanObject(endsWithLine bool) error {
-	s.text = append(s.text[:0], '{')
+	s.text, s.wrappedNested = append(s.text[:0], '{'), false
 	inString, escaped := false, false
 	for depth, lists := 1, 0; depth > 0; {
 		c, err := s.in.ReadByte()
@@ -193,14 +195,16 @@ func (s *jsonScanner) scanObject(endsWithLine bool) error {
 			lists++
 		case c == ']':
 			lists--
-		case depth > 1 || lists > 0: // Nested JSON may be kept as text, and so must stay as it is.
 		case c == 'N' && s.wrapNonFinite("NaN"), c == 'I' && s.wrapNonFinite("Infinity"):
+			s.wrappedNested = s.wrappedNested || depth > 1 || lists > 0
 			continue
 		}
 		s.text = append(s.text, c)
 	}
 	return nil
 }
+
+const nonFinitePrefix = `{"edm_type":"Double","value":`
 
 // wrapNonFinite puts a bare word, whose first letter has been read, into az's form for a typed value.
 func (s *jsonScanner) wrapNonFinite(word string) bool {
@@ -211,6 +215,6 @@ func (s *jsonScanner) wrapNonFinite(word string) bool {
 	if unsigned, negative := bytes.CutSuffix(s.text, []byte("-")); negative {
 		s.text, word = unsigned, "-"+word
 	}
-	s.text = fmt.Appendf(s.text, `{"edm_type":"Double","value":%q}`, word)
+	s.text = fmt.Appendf(s.text, "%s%q}", nonFinitePrefix, word)
 	return true
 }

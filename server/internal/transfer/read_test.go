@@ -315,7 +315,29 @@ func TestJSONFiles(t *testing.T) {
 		"the JavaScript SDK":                 {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
 		"numbers":                            {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
 		"nested JSON as text":                {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]entity.Type{"A": entity.TypeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
-		"a NaN in nested JSON":               {file: keys + `"1","A":[1.5,NaN]}`, options: Options{Types: map[string]entity.Type{"A": entity.TypeString}}, faults: lines(`line 1, column "A": the JSON is malformed`)},
+		"a NaN in nested JSON":               {file: keys + `"1","A":[1.5,NaN]}`, options: Options{Types: map[string]entity.Type{"A": entity.TypeString}}, faults: lines(`line 1, column "A": its JSON has a NaN`)},
+		"a NaN in nested JSON that is left out": {
+			file:     keys + `"1","A":{"x":-Infinity},"B":[1],"C":NaN}` + keys + `"2","B":[{"edm_type":"Double","value":1}]}`,
+			options:  Options{Ignore: []string{"A"}, Types: map[string]entity.Type{"B": entity.TypeString}},
+			entities: lines("p/1 B:String=[1] C:Double=NaN", `p/2 B:String=[{"edm_type":"Double","value":1}]`),
+		},
+		"a page with a member that is named like one key": {
+			file: `{"items":[{"kind":"Pod","name":"a"}],"kind":"List","name":null}`, options: Options{PartitionKey: "kind", RowKey: "name"}, entities: lines("Pod/a"),
+		},
+		"an entity that begins with a list, and has the only key that it needs": {
+			file: `{"value":[],"id":"1"}`, options: Options{Partition: new("p"), RowKey: "id"}, faults: lines("stopped: line 1: " + errListedEntity.Error()),
+		},
+		"a key in another case, after a like name": {
+			file: `{"_id":"a","Id":"1"}` + "\n" + `{"_id":"b","Id":null}`, options: Options{Partition: new("p"), RowKey: "id"},
+			entities: lines("p/1 _id:String=a"), faults: lines(`line 2: there is no "id"`),
+		},
+		"a first row that lacks its key, and has a like name": {
+			file: `{"_id":"a"}` + "\n" + `{"_id":"b","id":"1"}`, options: Options{Partition: new("p"), RowKey: "id"},
+			faults: lines(`stopped: line 2: earlier rows have "_id" but no "id"`),
+		},
+		"an ETag, and keys that are spelt as no earlier row's": {
+			file: keys + `"1"}` + "\n" + `{"partition_key":"p","row_key":"2","etag":"W/\"datetime'x'\""}`, entities: lines("p/1"), faults: lines(`line 2: there is no "PartitionKey"`),
+		},
 		"an entity that begins with a list called items": {
 			file: `{"items":[], "total":{"a":1},"partitionKey":"p","rowKey":"1"}` + "\n" + keys + `"2"}`, faults: lines("stopped: line 1: " + errListedEntity.Error()),
 		},

@@ -106,9 +106,12 @@ func propertyName(header string) string {
 	return name
 }
 
-// findName returns the index of want, or else of the first name that differs only in case, spaces and punctuation, or -1.
+// findName returns the index of want, or else of the first name that differs only in case, or else also in spaces and punctuation, or -1.
 func findName(names []string, want string) int {
 	if i := slices.Index(names, want); i >= 0 || simplified(want) == "" {
+		return i
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, want) }); i >= 0 {
 		return i
 	}
 	want = simplified(want)

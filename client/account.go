@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -26,8 +27,10 @@ type Account struct {
 func (a Account) String() string {
 	// The endpoint may be a SAS URL that was pasted whole.
 	endpoint, _, _ := strings.Cut(cmp.Or(a.TableEndpoint, a.GrpcEndpoint), "?")
-	return a.Name + " at " + endpoint
+	return a.Name + " at " + userInfo.ReplaceAllString(endpoint, "//")
 }
+
+var userInfo = regexp.MustCompile(`//[^/]*@`)
 
 // ParseAccount reads a connection string, which may be for Azure or any other table service.
 // With [WithTokenSource], the string needs no credential.

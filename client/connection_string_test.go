@@ -122,7 +122,7 @@ func TestAnAccountsConnectionStringReadsBack(t *testing.T) {
 }
 
 func TestAnAccountIsShownWithoutASignatureInItsEndpoint(t *testing.T) {
-	account, err := ParseAccount("AccountName=shop;TableEndpoint=https://db:10002/shop?sv=1&sig=" + secret + ";SharedAccessSignature=sv=1&sig=" + secret)
+	account, err := ParseAccount("AccountName=shop;TableEndpoint=https://user:password@db:10002/shop?sv=1&sig=" + secret + ";SharedAccessSignature=sv=1&sig=" + secret)
 	if got := account.String(); err != nil || got != "shop at https://db:10002/shop" {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
@@ -131,10 +130,15 @@ func (c issuerClient) get(ctx context.Context, address string) (document []byte,
 	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxDocumentBytes))
 }
 
-var secretsInURL = regexp.MustCompile(`(//)[^/]*@|\?.*`)
-
 // withoutSecrets leaves out any password, and the query, which may hold a signature. The URL need not be valid.
-func withoutSecrets(address string) string { return secretsInURL.ReplaceAllString(address, "$1") }
+func withoutSecrets(address string) string {
+	u, err := url.Parse(address)
+	// A password with a slash or a question mark in it has no clear end.
+	if err != nil || u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return "(hidden, since it may hold a secret)"
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+}
 
 // parseKeys leaves out the keys that it can't use, so that one of a new kind does not take the others with it.
 func parseKeys(document []byte) (usable []jose.JSONWebKey, _ error) {

@@ -104,3 +104,14 @@ func TestABadConfigIsRefused(t *testing.T) {
 		must.Contain(t, fmt.Sprint(cfg.Check()), want)
 	}
 }
+
+func TestNoSecretOfAnOddURLIsShown(t *testing.T) {
+	for _, address := range []string{
+		"https://u:SEC/RET@127.0.0.1/keys", "ftp://u:1/SECRET@127.0.0.1", "ftp://u:1?SECRET@127.0.0.1", "ftp://SECRET:1#x@127.0.0.1",
+		"u:SECRET@127.0.0.1", "ftp://127.0.0.1?user=a@b&code=SECRET", "ftp://127.0.0.1#SECRET",
+	} {
+		if err := checkURL(address, false); err == nil || strings.Contains(err.Error(), "SEC") {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+}

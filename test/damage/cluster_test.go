@@ -61,6 +61,13 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 	} else {
 		must.Contain(t, report, "had been set aside, and may be old", aside[0])
 	}
+
+	// A store that can't be opened, for a cause other than damage, is not passed over.
+	other := filepath.Join(n.Dir, "damaged-other")
+	must.OK(t, os.Mkdir(other, 0o700))
+	must.OK(t, os.WriteFile(filepath.Join(other, "identity.json"), []byte(`{"format":99,"node":"0123456789abcdef"}`), 0o600))
+	report, _, _ := recoverFrom(t, n)
+	must.Contain(t, report, other, "which is newer", "To go on without it, move it out of its data directory")
 }
 
 func TestADamagedNodeThatTheOthersNeedStopsAndChangesNothing(t *testing.T) {

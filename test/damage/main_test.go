@@ -7,8 +7,10 @@ import (
 	"crypto/sha256"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"trestle/client"
@@ -125,6 +127,6 @@ func wantRebuilt(t *testing.T, c *harness.Cluster, n *harness.Node, want entitie
 // hashes leaves out the lock file, which any start may make.
 func hashes(t *testing.T, dir string) map[string][sha256.Size]byte {
 	sums := harness.Hashes(t, dir)
-	delete(sums, "trestle.lock")
+	maps.DeleteFunc(sums, func(file string, _ [sha256.Size]byte) bool { return filepath.Base(file) == "trestle.lock" })
 	return sums
 }

@@ -258,3 +258,13 @@ func TestDevelopmentAndProductionStayApart(t *testing.T) {
 		t.Error("the secret changed")
 	}
 }
+
+func TestARecoveryNamesWhatANodeSetAsideBeforeItCouldJoinAgain(t *testing.T) {
+	path := t.TempDir()
+	d := must.Get(open(folder{vfs.Default, path}, false))
+	join(t, d)
+	aside := must.Get(d.SetAside(time.Unix(0, 0)))
+	must.OK(t, d.Close())
+	wantLine(t, must.ErrorOf(OpenSurvivor(path, nil)), "name "+aside+" in its place")
+	must.OK(t, must.Get(OpenSurvivor(aside, nil)).Close())
+}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -40,6 +41,8 @@ func OpenSurvivor(path string, keys *encryption.Keys) (*Dir, error) {
 		return nil, errors.Join(f.explain(err), d.Close())
 	case d.identity.Development:
 		return nil, errors.Join(f.explain(development), d.Close())
+	case d.identity.Cluster == "" && len(SetAsideStores(path)) > 0:
+		return nil, errors.Join(f.explain(fmt.Errorf("holds only what it has set aside: name %s in its place", strings.Join(SetAsideStores(path), " or "))), d.Close())
 	case d.identity.Cluster == "":
 		return nil, errors.Join(f.explain(errors.New("was never in a cluster, and holds nothing")), d.Close())
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/encryption"
+	"trestle/partition/integrity"
 	"trestle/partition/recovery"
 	"trestle/server/internal/datadir"
 )
@@ -27,6 +28,8 @@ type Recovery struct {
 	oldCluster string
 	// damage says what is wrong with the survivors' files, a line for each fault.
 	damage []string
+	// unreadable says why nothing could be read of some stores that were set aside.
+	unreadable []string
 	// setAside has the stores that were read besides those in from, and pathOf the directory of each node that was read.
 	setAside []string
 	pathOf   map[string]string
@@ -92,15 +95,19 @@ func (r *Recovery) plan(ctx context.Context, aside []string, logger *slog.Logger
 		survivors = append(survivors, survivor)
 	}
 	for _, path := range aside {
-		if survivor, err := r.open(ctx, path, scratch); err != nil {
-			r.damage = append(r.damage, err.Error())
-		} else {
+		switch survivor, err := r.open(ctx, path, scratch); {
+		case err == nil:
 			survivor.SetAside, survivors, r.setAside = true, append(survivors, survivor), append(r.setAside, path)
+		case integrity.IsDamage(err):
+			r.unreadable = append(r.unreadable, err.Error())
+		default:
+			// Something that can be mended, such as a missing key, must not make entities count as lost.
+			return fmt.Errorf("%w. It was set aside, and may hold what the survivors lack. To go on without it, move it out of its data directory", err)
 		}
 	}
 	var err error
-	if r.Plan, err = recovery.NewPlan(ctx, survivors, logger); err != nil && len(r.damage) > 0 {
-		return fmt.Errorf("%w (%s)", err, strings.Join(r.damage, "; "))
+	if r.Plan, err = recovery.NewPlan(ctx, survivors, logger); err != nil && len(r.damage)+len(r.unreadable) > 0 {
+		return fmt.Errorf("%w (%s)", err, strings.Join(slices.Concat(r.damage, r.unreadable), "; "))
 	}
 	return err
 }

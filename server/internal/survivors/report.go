@@ -46,7 +46,8 @@ func (r *Recovery) Report(out io.Writer) {
 		}
 		return lines
 	}
-	section("These stores had been set aside, and may be old. They are used only for what the survivors lack", safe(r.setAside))
+	section("These stores had been set aside, and may be old. They are used only for what the survivors lack, unless they are named with --data", safe(r.setAside))
+	section("These stores had been set aside, and are too damaged to be used", safe(r.unreadable))
 	section("These files are damaged. All that can be read of them is used, but a damaged replica counts for no majority", safe(r.damage))
 	if r.CatalogWhole && whole == len(r.Parts) {
 		fmt.Fprint(out, "No acknowledged write is lost: the survivors include a majority of every range, and of the catalog.\n\n")

@@ -107,7 +107,7 @@ func TestABadConfigIsRefused(t *testing.T) {
 
 func TestNoSecretOfAnOddURLIsShown(t *testing.T) {
 	for _, address := range []string{
-		"https://u:SEC/RET@127.0.0.1/keys", "ftp://u:1/SECRET@127.0.0.1", "ftp://u:1?SECRET@127.0.0.1", "ftp://SECRET:1#x@127.0.0.1",
+		"https://u:SEC/RET@127.0.0.1/keys", "ftp://u:1/SECRET@127.0.0.1", "ftp://SECRET:1?x@127.0.0.1", "ftp://SECRET:1#x@127.0.0.1",
 		"u:SECRET@127.0.0.1", "ftp://127.0.0.1?user=a@b&code=SECRET", "ftp://127.0.0.1#SECRET",
 	} {
 		if err := checkURL(address, false); err == nil || strings.Contains(err.Error(), "SEC") {

@@ -27,8 +27,8 @@ type jsonFile struct {
 
 func (f jsonFile) rows() (rowReader, error) {
 	text, err := f.in.open()
-	hasKeys := func(names []string) bool { return f.findKeys(names).missing(f.schema) == nil }
-	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine, hasKeys: hasKeys}, annotations: map[string]string{}}, err
+	hasKey := func(names []string) bool { return f.findKeys(names).at != [2]int{-1, -1} }
+	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine, hasKey: hasKey}, annotations: map[string]string{}}, err
 }
 
 // jsonReader is one reading of a file.
@@ -97,7 +97,7 @@ func (r *jsonReader) keepKeyNames(keys *keyIndexes, fromAZ bool) error {
 		found := wanted
 		switch {
 		case at >= 0 && r.names[at] == wanted:
-		case isExact || r.hasNullKey[i]:
+		case isExact || r.hasNullKey[i] || !strings.EqualFold(r.names[at], wanted) && (r.members[at].IsNested() || slices.Contains(r.Ignore, r.names[at])):
 			keys.at[i] = -1
 		default:
 			found = r.names[at]

@@ -24,8 +24,8 @@ type jsonScanner struct {
 	in *bufio.Reader
 	// byLine ends an unfinished object with its line, so that the next can be read.
 	byLine bool
-	// hasKeys reports whether members of these names would make an entity.
-	hasKeys func(names []string) bool
+	// hasKey reports whether one of these names is a key's.
+	hasKey func(names []string) bool
 
 	// The latest object began on line.
 	line, linesRead int
@@ -42,7 +42,7 @@ type jsonScanner struct {
 
 var (
 	errLineEnds     = errors.New("the line ends before its object does")
-	errListedEntity = errors.New(`this object begins with a list called "items" or "value", as a page of entities does, but has keys of its own: put another member first if it is an entity, or import the list alone if it is a page`)
+	errListedEntity = errors.New(`this object begins with a list called "items" or "value", as a page of entities does, but has a key of its own: put another member first if it is an entity, or import the list alone if it is a page`)
 )
 
 // scan reads the next entity's text, or returns io.EOF.
@@ -111,18 +111,16 @@ func (s *jsonScanner) closeList() error {
 	}
 	err := s.scanObject(false)
 	s.partial = s.partial || hasNextPage(s.text)
-	if err == nil && s.hasKeys(namesAfterList(s.text)) {
+	if err == nil && s.hasKey(namesAfterList(s.text)) {
 		return &RowError{s.line, "", errListedEntity}
 	}
 	return err
 }
 
-// namesAfterList takes the members after a list, with a brace before them. It leaves out those that are null.
+// namesAfterList takes the members after a list, with a brace before them.
 func namesAfterList(rest []byte) (names []string) {
-	for name, decoder := range memberNames(append([]byte("{"), bytes.TrimLeft(rest[1:], ", \t\r\n")...)) {
-		if decoder.PeekKind() != 'n' {
-			names = append(names, name)
-		}
+	for name := range memberNames(append([]byte("{"), bytes.TrimLeft(rest[1:], ", \t\r\n")...)) {
+		names = append(names, name)
 	}
 	return names
 }

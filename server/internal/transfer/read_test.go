@@ -321,8 +321,12 @@ func TestJSONFiles(t *testing.T) {
 			options:  Options{Ignore: []string{"A"}, Types: map[string]entity.Type{"B": entity.TypeString}},
 			entities: lines("p/1 B:String=[1] C:Double=NaN", `p/2 B:String=[{"edm_type":"Double","value":1}]`),
 		},
-		"a page with a member that is named like one key": {
-			file: `{"items":[{"kind":"Pod","name":"a"}],"kind":"List","name":null}`, options: Options{PartitionKey: "kind", RowKey: "name"}, entities: lines("Pod/a"),
+		"a row that begins with a list, and lacks one key": {
+			file: `{"items":[],"PartitionKey":"p","RowKey":null}` + "\n" + keys + `"2"}`, faults: lines("stopped: line 1: " + errListedEntity.Error()),
+		},
+		"a first row that lacks its key, and has a like name that can't be one": {
+			file: `{"_id":{"$oid":"a"}}` + "\n" + `{"id_":"b"}` + "\n" + `{"id":"1"}`, options: Options{Partition: new("p"), RowKey: "id", Ignore: []string{"id_"}},
+			entities: lines("p/1"), faults: lines(`line 1: there is no "id"`, `line 2: there is no "id"`),
 		},
 		"an entity that begins with a list, and has the only key that it needs": {
 			file: `{"value":[],"id":"1"}`, options: Options{Partition: new("p"), RowKey: "id"}, faults: lines("stopped: line 1: " + errListedEntity.Error()),

@@ -68,6 +68,15 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 	must.OK(t, os.WriteFile(filepath.Join(other, "identity.json"), []byte(`{"format":99,"node":"0123456789abcdef"}`), 0o600))
 	report, _, _ := recoverFrom(t, n)
 	must.Contain(t, report, other, "which is newer", "To go on without it, move it out of its data directory")
+	must.OK(t, os.RemoveAll(other))
+
+	// A node that had lost all its stores has set aside only its identity.
+	lost, _ := filepath.Glob(filepath.Join(c.Nodes[1].Dir, "damaged-*"))
+	must.OK(t, os.RemoveAll(filepath.Join(lost[0], "store")))
+	must.OK(t, os.Rename(lost[0], other))
+	report, _, err := recoverFrom(t, n)
+	must.OK(t, err)
+	must.Contain(t, report, "are too damaged to be used", other)
 }
 
 func TestADamagedNodeThatTheOthersNeedStopsAndChangesNothing(t *testing.T) {

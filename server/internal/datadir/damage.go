@@ -100,11 +100,13 @@ func (f folder) setAsideNames() []string {
 }
 
 // SetAsideStores returns the folders in a data directory that each hold all that it had under an earlier node's id.
+// It leaves out those of a node that was never in a cluster.
 func SetAsideStores(path string) (paths []string) {
 	f := folder{vfs.Default, path}
 	for _, name := range f.setAsideNames() {
-		if !strings.Contains(name, rangeCopyInfix) {
-			paths = append(paths, f.join(name))
+		aside := &Dir{folder: folder{f.fs, f.join(name)}}
+		if !strings.Contains(name, rangeCopyInfix) && (aside.readIdentity() != nil || aside.identity.Cluster != "") {
+			paths = append(paths, aside.path)
 		}
 	}
 	return paths

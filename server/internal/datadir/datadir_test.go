@@ -264,6 +264,7 @@ func TestARecoveryNamesWhatANodeSetAsideBeforeItCouldJoinAgain(t *testing.T) {
 	d := must.Get(open(folder{vfs.Default, path}, false))
 	join(t, d)
 	aside := must.Get(d.SetAside(time.Unix(0, 0)))
+	must.Get(d.SetAside(time.Unix(1, 0))) // This one holds nothing.
 	must.OK(t, d.Close())
 	wantLine(t, must.ErrorOf(OpenSurvivor(path, nil)), "name "+aside+" in its place")
 	must.OK(t, must.Get(OpenSurvivor(aside, nil)).Close())

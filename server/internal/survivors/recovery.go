@@ -3,6 +3,7 @@
 package survivors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,7 +131,7 @@ func (r *Recovery) open(ctx context.Context, path string, scratch *datadir.Scrat
 	}
 	survivor, err := recovery.OpenSurvivor(ctx, dir.Node(), dir.FS(), dir.StorePath(), scratch.Folder)
 	if err != nil {
-		return nil, fmt.Errorf("data directory %s cannot be read: %w", path, err)
+		return nil, fmt.Errorf("data directory %s cannot be read: %w", path, cmp.Or(dir.CheckStores(), err))
 	}
 	for _, problem := range survivor.Damage {
 		r.damage = append(r.damage, path+": "+problem)

@@ -28,10 +28,10 @@ type mockAWS struct {
 	// s3 has a private authority. other is every other host, as their proxy.
 	s3, other *httptest.Server
 	sh        harness.Shell
-	// onGrant may change the life of the credentials that are about to be granted.
-	onGrant func(life *time.Duration)
 
 	mu sync.Mutex
+	// onGrant may change the life of the credentials that are about to be granted.
+	onGrant func(life *time.Duration)
 	// story has a line for each request, without repeats.
 	story []string
 }
@@ -162,12 +162,14 @@ func TestAProfileMayAssumeARole(t *testing.T) {
 func TestAServiceAccountsTokenIsReadAgainForEachRenewal(t *testing.T) {
 	t.Parallel()
 	m, token := startMockAWS(t, ""), must.TempFile(t, "first")
+	m.mu.Lock()
 	m.onGrant = func(life *time.Duration) {
 		if len(m.story) == 0 {
 			*life = time.Minute
 			must.WriteFile(t, token, "second")
 		}
 	}
+	m.mu.Unlock()
 	const role = "AWS_ROLE_ARN=arn:aws:iam::123456789012:role/writer"
 	m.expect([]string{role, "AWS_WEB_IDENTITY_TOKEN_FILE=" + token}, noBackup,
 		"s3: writer for first", "s3: read as writer-first session", "s3: writer for second", "s3: read as writer-second session")
